@@ -1,0 +1,62 @@
+# Every target sets up what it needs, inside .venv/, .peers/ and build/.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+TOOLS := $(VENV)/.installed
+CMAKE := PATH="$(BIN):$$PATH" cmake
+CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DTWINOPS_WERROR=ON
+C_SOURCES = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cpp' -o -name '*.inc')
+
+.DEFAULT_GOAL := help
+.PHONY: help build test test-c test-python lint format generate bench bench-peers clean
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  make %-14s %s\n", $$1, $$2}'
+
+$(TOOLS): requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	@touch $@
+
+build/python/build.ninja: | $(TOOLS)
+	$(CONFIGURE) -B build/python -DTWINOPS_PYTHON=ON -DTWINOPS_BENCH=ON -DPython_EXECUTABLE=$(BIN)/python
+
+build: $(TOOLS) build/python/build.ninja ## Build the library and bindings into pkg/
+	@$(CMAKE) --build build/python
+	@$(CMAKE) --install build/python --prefix pkg > /dev/null
+
+test: test-c test-python ## Run the C and Python tests
+
+build/sanitized/build.ninja: | $(TOOLS)
+	$(CONFIGURE) -B build/sanitized -DTWINOPS_TESTS=ON -DTWINOPS_PORTABLE_AVX512=ON \
+	  -DTWINOPS_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1"
+
+test-c: build/sanitized/build.ninja ## Run the C tests under ASan and UBSan
+	@$(CMAKE) --build build/sanitized
+	$(BIN)/ctest --test-dir build/sanitized --output-on-failure -j2
+
+test-python: build ## Run the Python tests; pass pytest's options in ARGS
+	$(BIN)/python -m pytest -q $(ARGS)
+
+lint: build ## Check style and types; the build itself makes warnings errors
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
+
+format: $(TOOLS) ## Format all Python, C and C++
+	@$(BIN)/clang-format -i $(C_SOURCES)
+	$(BIN)/ruff check --quiet --fix-only
+	$(BIN)/ruff format
+
+generate: build ## Rewrite the type stubs and the operator reference from the table
+	$(BIN)/python -m tools.generate
+
+bench: build ## Time each calling convention, in about a minute; ARGS="-k split" narrows it
+	$(BIN)/python -m pytest -q bench/conventions $(ARGS)
+
+bench-peers: build ## Time the same work beside PyTorch, onnxruntime, MKL and MXNet
+	$(BIN)/python -m bench.peers $(ARGS)
+
+clean: ## Remove what was built, but not the virtual environments
+	rm -rf build dist pkg/lib pkg/include pkg/ffi/*.so

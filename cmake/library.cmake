@@ -1,0 +1,66 @@
+# libtwinops: core/ and ops/ compiled once, cpu/ once per instruction set.
+find_package(Threads REQUIRED)
+
+file(GLOB core_sources CONFIGURE_DEPENDS csrc/core/*.c)
+file(GLOB op_sources CONFIGURE_DEPENDS csrc/ops/*.c)
+file(GLOB cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.c)
+
+list(TRANSFORM op_sources REPLACE ".*/([^/]*)\\.c$" "X(\\1)" OUTPUT_VARIABLE op_files)
+list(JOIN op_files " " op_files)
+file(CONFIGURE OUTPUT generated/op_files.h CONTENT "#define TWI_OP_FILES(X) ${op_files}\n")
+
+add_library(twinops_internal INTERFACE)
+target_include_directories(twinops_internal INTERFACE csrc csrc/include ${PROJECT_BINARY_DIR}/generated)
+target_compile_definitions(twinops_internal INTERFACE _GNU_SOURCE)
+# Results must not depend on what a compiler chooses to fuse. Dropping errno and floating-point
+# traps changes no value, and lets loops with square roots and comparisons vectorise.
+target_compile_options(twinops_internal INTERFACE
+  -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -fopenmp-simd
+  -fno-semantic-interposition)
+
+add_library(twinops_common OBJECT ${core_sources} ${op_sources})
+target_link_libraries(twinops_common PRIVATE twinops_internal)
+set(twinops_objects $<TARGET_OBJECTS:twinops_common>)
+
+macro(add_isa name)
+  add_library(twinops_${name} OBJECT ${cpu_sources})
+  target_link_libraries(twinops_${name} PRIVATE twinops_internal)
+  target_compile_options(twinops_${name} PRIVATE -DTWI_ISA_SUFFIX=${name} ${ARGN})
+  list(APPEND twinops_objects $<TARGET_OBJECTS:twinops_${name}>)
+endmacro()
+
+add_isa(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_isa(neon -DTWI_USE_INTRINSICS)
+else()
+  # GCC's generic tuning splits unaligned 32-byte accesses, which no AVX2 processor gains from.
+  set(avx2_flags -mavx2 -mfma -mf16c -mtune=skylake -DTWI_USE_INTRINSICS)
+  add_isa(avx2 ${avx2_flags})
+  if(TWINOPS_PORTABLE_AVX512)
+    add_isa(avx512 ${avx2_flags} -DTWI_PORTABLE_64_BYTES -Wno-psabi)
+    target_compile_definitions(twinops_common PRIVATE TWI_PORTABLE_AVX512)
+  else()
+    add_isa(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+  endif()
+endif()
+
+add_library(twinops SHARED ${twinops_objects})
+add_library(twinops_static STATIC EXCLUDE_FROM_ALL ${twinops_objects})
+set_target_properties(twinops_static PROPERTIES OUTPUT_NAME twinops)
+foreach(target twinops twinops_static)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
+  target_link_libraries(${target} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+endforeach()
+
+if(NOT APPLE)
+  file(CONFIGURE OUTPUT exports.map CONTENT "{ global: tw_*; local: *; };\n")
+  target_link_options(twinops PRIVATE
+    LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map LINKER:-Bsymbolic-functions)
+endif()
+
+# A call passes through several small files, and inlining across them is worth a fifth of its cost.
+# The kernels gain nothing, and must not share inlined code between instruction sets.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT TWINOPS_SANITIZE)
+  target_compile_options(twinops_common PRIVATE -flto -ffat-lto-objects)
+  target_link_options(twinops PRIVATE -flto=auto)
+endif()

@@ -1,0 +1,52 @@
+// The steps of a call: check (call.c), then execute (execute.c, or pieces.c for a split).
+#pragma once
+
+#include "core/op.h"
+
+// Checks the parameters, the context and the inputs.
+tw_status twi_begin_call(twi_call *call, const tw_op *op, const void *params,
+                         const tw_tensor *inputs, int64_t input_count, const tw_context *context);
+
+// Runs the operator's inference, and holds the caller's outputs, if any, to its result.
+tw_status twi_infer_call(twi_call *call, const tw_tensor *outputs, int64_t output_count);
+
+// Checks one of the caller's outputs, before and after inference has said what it should be.
+tw_status twi_adopt_output(const twi_call *call, twi_array *output, const tw_tensor *tensor);
+tw_status twi_match_output(const twi_call *call, const twi_array *output, const tw_spec *spec);
+
+// Fills in spec->bytes, or fails if the shape is impossible.
+tw_status twi_measure_spec(const twi_call *call, tw_spec *spec);
+
+// The array that a spec describes, stored row-major at `data`.
+TWI_INLINE twi_array twi_array_of_spec(const tw_spec *spec, void *data) {
+  return (twi_array){.data = data,
+                     .shape = spec->shape,
+                     .count = spec->bytes >> __builtin_ctzll((uint64_t)twi_dtype_size(spec->dtype)),
+                     .dtype = spec->dtype,
+                     .ndim = spec->ndim,
+                     .device = spec->device};
+}
+
+// `outputs_are_new` promises dense outputs that overlap nothing.
+tw_status twi_execute(twi_call *call, int32_t req, bool outputs_are_new);
+int64_t twi_workspace_bytes(const twi_call *call, bool outputs_are_new);
+
+// A run's temporary memory: the caller's workspace, else the stack if it is small, else the heap.
+typedef struct twi_workspace {
+  char *memory, *allocated;
+  _Alignas(TWI_CACHE_LINE) char small[16384];
+} twi_workspace;
+
+// Also announces a run of much `work` to the host. After success, free workspace->allocated.
+tw_status twi_start_run(twi_call *call, twi_workspace *workspace, int64_t bytes, int64_t work);
+
+// What a caller must supply for a run to get `bytes` at a cache line.
+TWI_INLINE int64_t twi_with_alignment_slack(int64_t bytes) {
+  return bytes ? twi_add_saturated(bytes, TWI_CACHE_LINE - 1) : 0;
+}
+
+// The splits' forms of tw_infer, tw_run and tw_workspace_size, after twi_begin_call.
+tw_status twi_infer_pieces(twi_call *call, tw_spec *specs, int64_t capacity, int64_t *count);
+tw_status twi_run_pieces(twi_call *call, const tw_tensor *pieces, int64_t count);
+tw_status twi_pieces_workspace_bytes(twi_call *call, const tw_tensor *pieces, int64_t count,
+                                     int64_t *bytes);

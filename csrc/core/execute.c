@@ -1,0 +1,151 @@
+// Gives a kernel the arrays that it can cope with, through temporaries where needed, and runs it.
+#include <inttypes.h>
+
+#include "core/call.h"
+#include "core/memory.h"
+#include "cpu/copy.h"
+
+// About four microseconds: below it, releasing a host's lock would cost more than it frees.
+enum { LONG_RUN_WORK = 1 << 15 };
+
+// Which arrays go through a temporary, as bit masks, and the memory for those and the scratch.
+typedef struct staging {
+  uint32_t inputs, outputs;
+  int64_t bytes, work;
+} staging;
+
+static int64_t padded(int64_t bytes) {
+  return twi_add_saturated(bytes, TWI_CACHE_LINE - 1) & -(int64_t)TWI_CACHE_LINE;
+}
+
+static int64_t temporary_bytes(const twi_array *array, tw_dtype dtype) {
+  return padded(twi_mul_saturated(array->count, twi_dtype_size(dtype)));
+}
+
+static bool is_awkward_output(const twi_call *call, int64_t index) {
+  const twi_array *output = &call->outputs[index];
+  if (!twi_is_dense(output) && !(call->abilities & TWI_WRITES_ANY_STRIDES)) return true;
+  for (int64_t earlier = 0; earlier < index; earlier++) {
+    if (twi_may_overlap(output, &call->outputs[earlier])) return true;
+  }
+  return false;
+}
+
+static bool is_overwritten(const twi_call *call, const twi_array *input, uint32_t staged_outputs) {
+  for (int64_t i = 0; i < call->output_count; i++) {
+    const twi_array *output = &call->outputs[i];
+    if ((staged_outputs >> i & 1) || !twi_may_overlap(input, output)) continue;
+    if (!(call->abilities & TWI_IN_PLACE) || !twi_same_layout(input, output)) return true;
+  }
+  return false;
+}
+
+TWI_INLINE staging plan_staging(const twi_call *call, int32_t req, bool outputs_are_new) {
+  staging plan = {.bytes = padded(call->scratch_bytes), .work = call->extra_work};
+  for (int64_t i = 0; i < call->output_count; i++) {
+    const twi_array *output = &call->outputs[i];
+    plan.work = twi_add_saturated(plan.work, output->count);
+    const bool added_by_core = req == TW_REQ_ADD && !(call->abilities & TWI_ADDS);
+    if (!added_by_core && (outputs_are_new || !is_awkward_output(call, i))) continue;
+    if (!output->count) continue;
+    plan.outputs |= 1u << i;
+    plan.bytes = twi_add_saturated(plan.bytes, temporary_bytes(output, output->dtype));
+  }
+  for (int32_t i = 0; i < call->op->input_count; i++) {
+    const twi_array *input = &call->inputs[i];
+    const uint32_t flags = call->op->input_args[i]->flags;
+    if (!twi_is_present(input) || (flags & TW_ARG_SHAPE_ONLY)) continue;
+    plan.work = twi_add_saturated(plan.work, input->count);
+    const bool readable = input->dtype == call->kernel_dtypes[i] &&
+                          (twi_is_dense(input) || (flags & TW_ARG_ANY_STRIDES));
+    if (readable && (outputs_are_new || !is_overwritten(call, input, plan.outputs))) continue;
+    plan.inputs |= 1u << i;
+    plan.bytes = twi_add_saturated(plan.bytes, temporary_bytes(input, call->kernel_dtypes[i]));
+  }
+  return plan;
+}
+
+// Makes `array` a dense one at *memory, and returns what it was.
+static twi_array redirect(twi_array *array, tw_dtype dtype, char **memory) {
+  const twi_array original = *array;
+  array->data = *memory;
+  array->strides = NULL;
+  array->dtype = dtype;
+  *memory += temporary_bytes(array, dtype);
+  return original;
+}
+
+static tw_status run_staged(twi_call *call, staging plan, int32_t req, char *memory) {
+  twi_copy_kernel *copy = TWI_KERNEL(call->team.isa, twi_cpu_copy);
+  for (int32_t i = 0; i < call->op->input_count; i++) {
+    if (!(plan.inputs >> i & 1)) continue;
+    const twi_array original = redirect(&call->inputs[i], call->kernel_dtypes[i], &memory);
+    TWI_TRY(copy(&call->team, &call->inputs[i], &original, TW_REQ_WRITE));
+  }
+  twi_array targets[TWI_MAX_OUTPUTS];
+  for (int64_t i = 0; i < call->output_count; i++) {
+    if (!(plan.outputs >> i & 1)) continue;
+    targets[i] = redirect(&call->outputs[i], call->outputs[i].dtype, &memory);
+    // A kernel that adds by itself does so for all outputs, so this one starts from its target.
+    if (call->req == TW_REQ_ADD)
+      TWI_TRY(copy(&call->team, &call->outputs[i], &targets[i], TW_REQ_WRITE));
+  }
+  TWI_TRY(call->op->cpu(call));
+  for (int64_t i = 0; i < call->output_count; i++) {
+    if (!(plan.outputs >> i & 1)) continue;
+    TWI_TRY(copy(&call->team, &targets[i], &call->outputs[i],
+                 call->req == TW_REQ_ADD ? TW_REQ_WRITE : req));
+  }
+  return TW_OK;
+}
+
+tw_status twi_start_run(twi_call *call, twi_workspace *workspace, int64_t bytes, int64_t work) {
+  const tw_context *context = call->context;
+  workspace->memory = workspace->small;
+  workspace->allocated = NULL;
+  if (bytes && context->workspace) {
+    if (context->workspace_bytes < twi_with_alignment_slack(bytes)) {
+      return TWI_FAIL(call, TW_VALUE_ERROR,
+                      "the workspace must have %" PRId64 " bytes, got %" PRId64,
+                      twi_with_alignment_slack(bytes), context->workspace_bytes);
+    }
+    workspace->memory =
+        (char *)context->workspace + (-(uintptr_t)context->workspace & (TWI_CACHE_LINE - 1));
+  } else if (bytes > (int64_t)sizeof workspace->small) {
+    const bool impossible = bytes >= padded(INT64_MAX);
+    workspace->memory = workspace->allocated =
+        twi_allocate(impossible ? INT64_MAX : bytes, call->op->name);
+    if (!workspace->memory) return TW_MEMORY_ERROR;
+  }
+  if (work >= LONG_RUN_WORK) {
+    twi_watch_interrupts(&call->team);
+    if (context->before_long_run) context->before_long_run(context->user);
+  }
+  return TW_OK;
+}
+
+static bool has_nothing_to_write(const twi_call *call, int32_t req) {
+  int64_t any_elements = 0;
+  for (int64_t i = 0; i < call->output_count; i++) any_elements |= call->outputs[i].count;
+  return !any_elements || req == TW_REQ_NULL || !call->op->cpu;
+}
+
+tw_status twi_execute(twi_call *call, int32_t req, bool outputs_are_new) {
+  if (has_nothing_to_write(call, req)) return TW_OK;
+  if (req == TW_REQ_INPLACE) req = TW_REQ_WRITE;
+  call->req = call->abilities & TWI_ADDS ? req : TW_REQ_WRITE;
+  const staging plan = plan_staging(call, req, outputs_are_new);
+  twi_workspace workspace;
+  TWI_TRY(twi_start_run(call, &workspace, plan.bytes, plan.work));
+  call->scratch = workspace.memory;
+  const tw_status status =
+      plan.inputs | plan.outputs
+          ? run_staged(call, plan, req, workspace.memory + padded(call->scratch_bytes))
+          : call->op->cpu(call);
+  if (workspace.allocated) twi_free(workspace.allocated);
+  return status;
+}
+
+int64_t twi_workspace_bytes(const twi_call *call, bool outputs_are_new) {
+  return twi_with_alignment_slack(plan_staging(call, call->context->req, outputs_are_new).bytes);
+}

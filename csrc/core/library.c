@@ -1,0 +1,36 @@
+#include "core/library.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "core/cpu_count.h"
+#include "core/error.h"
+#include "core/isa.h"
+#include "core/op.h"
+#include "core/pool.h"
+
+#define STRINGIFY(x) #x
+#define VERSION_TEXT(major, minor, patch) STRINGIFY(major) "." STRINGIFY(minor) "." STRINGIFY(patch)
+
+atomic_bool twi_initialised;
+static tw_status failure;
+static char failure_message[TWI_MESSAGE_BYTES];
+
+const char *tw_version(void) {
+  return VERSION_TEXT(TW_VERSION_MAJOR, TW_VERSION_MINOR, TW_VERSION_PATCH);
+}
+
+static void initialise(void) {
+  twi_pool_init();
+  failure = twi_table_init();
+  if (!failure) failure = twi_isa_init();
+  if (!failure) failure = twi_thread_limit_init();
+  if (failure) strcpy(failure_message, tw_error_message());
+  twi_initialised = !failure;
+}
+
+tw_status tw_init(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, initialise);
+  return failure ? twi_error(failure, NULL, "%s", failure_message) : TW_OK;
+}

@@ -1,0 +1,147 @@
+// Operators whose outputs are slices of their input: where the slices lie, and copies of them.
+#include <inttypes.h>
+#include <string.h>
+
+#include "core/call.h"
+#include "core/library.h"
+#include "core/memory.h"
+#include "core/params.h"
+#include "cpu/copy.h"
+
+typedef struct piece {
+  int64_t start, length;
+} piece;
+
+// A cut point means what it does in a Python slice.
+static int64_t clamp_point(int64_t point, int64_t length) {
+  return point < 0 ? twi_max(point + length, 0) : twi_min(point, length);
+}
+
+static piece piece_at(const twi_cuts *cuts, int64_t index) {
+  if (!cuts->points) {
+    return (piece){index * cuts->each + twi_min(index, cuts->longer),
+                   cuts->each + (index < cuts->longer)};
+  }
+  const int64_t start = index ? clamp_point(cuts->points[index - 1], cuts->length) : 0;
+  const int64_t stop =
+      index + 1 < cuts->count ? clamp_point(cuts->points[index], cuts->length) : cuts->length;
+  return (piece){start, twi_max(stop - start, 0)};
+}
+
+tw_status tw_bounds(const tw_op *op, const void *params, const int64_t *shape, int32_t ndim,
+                    int64_t *bounds, int64_t capacity) {
+  TWI_TRY(twi_ready());
+  if (!op || !op->cut || !bounds || capacity < 2 || ndim < 0 || (ndim && !shape)) {
+    return twi_error(TW_VALUE_ERROR, "tw_bounds",
+                     "needs a split, a shape and room for two numbers");
+  }
+  twi_call call;
+  call.op = op;
+  TWI_TRY(twi_adopt_params(&call, params));
+  twi_cuts cuts;
+  TWI_TRY(op->cut(op, call.params, shape, ndim, &cuts));
+  bounds[0] = cuts.axis;
+  bounds[1] = cuts.count;
+  if (capacity < 2 + 2 * cuts.count) return TW_OK;
+  for (int64_t i = 0; i < cuts.count; i++) {
+    const piece bound = piece_at(&cuts, i);
+    bounds[2 + 2 * i] = bound.start;
+    bounds[3 + 2 * i] = bound.length;
+  }
+  return TW_OK;
+}
+
+static tw_status cut_input(twi_call *call, twi_cuts *cuts) {
+  const twi_array *whole = &call->inputs[0];
+  return call->op->cut(call->op, call->params, whole->shape, whole->ndim, cuts);
+}
+
+static tw_status describe_piece(const twi_call *call, const twi_cuts *cuts, int64_t index,
+                                tw_spec *spec) {
+  const twi_array *whole = &call->inputs[0];
+  spec->device = whole->device;
+  spec->ndim = whole->ndim;
+  spec->dtype = whole->dtype;
+  spec->draws = spec->flags = 0;
+  memcpy(spec->shape, whole->shape, (size_t)whole->ndim * sizeof *whole->shape);
+  spec->shape[cuts->axis] = piece_at(cuts, index).length;
+  return twi_measure_spec(call, spec);
+}
+
+tw_status twi_infer_pieces(twi_call *call, tw_spec *specs, int64_t capacity, int64_t *count) {
+  twi_cuts cuts;
+  TWI_TRY(cut_input(call, &cuts));
+  *count = cuts.count;
+  for (int64_t i = 0; i < twi_min(capacity, cuts.count); i++)
+    TWI_TRY(describe_piece(call, &cuts, i, &specs[i]));
+  return TW_OK;
+}
+
+// Sets *staged_bytes to the size of the input if a piece would overwrite it, else to 0.
+static tw_status check_pieces(twi_call *call, const twi_cuts *cuts, const tw_tensor *pieces,
+                              int64_t count, int64_t *staged_bytes) {
+  if (count != cuts->count) {
+    return TWI_FAIL(call, TW_VALUE_ERROR, "out must be %" PRId64 " arrays, got %" PRId64,
+                    cuts->count, count);
+  }
+  *staged_bytes = 0;
+  for (int64_t i = 0; i < count; i++) {
+    twi_array target;
+    tw_spec spec;
+    TWI_TRY(twi_adopt_output(call, &target, &pieces[i]));
+    TWI_TRY(describe_piece(call, cuts, i, &spec));
+    TWI_TRY(twi_match_output(call, &target, &spec));
+    if (twi_may_overlap(&target, &call->inputs[0]))
+      *staged_bytes = twi_array_bytes(&call->inputs[0]);
+  }
+  return TW_OK;
+}
+
+tw_status twi_pieces_workspace_bytes(twi_call *call, const tw_tensor *pieces, int64_t count,
+                                     int64_t *bytes) {
+  twi_cuts cuts;
+  TWI_TRY(cut_input(call, &cuts));
+  int64_t staged_bytes = 0;
+  if (pieces) TWI_TRY(check_pieces(call, &cuts, pieces, count, &staged_bytes));
+  *bytes = twi_with_alignment_slack(staged_bytes);
+  return TW_OK;
+}
+
+static tw_status copy_pieces(twi_call *call, const twi_cuts *cuts, const tw_tensor *pieces,
+                             char *staging) {
+  twi_copy_kernel *copy = TWI_KERNEL(call->team.isa, twi_cpu_copy);
+  twi_array whole = call->inputs[0];
+  if (staging) {
+    whole.data = staging;
+    whole.strides = NULL;
+    TWI_TRY(copy(&call->team, &whole, &call->inputs[0], TW_REQ_WRITE));
+  }
+  int64_t strides[TW_MAX_NDIM];
+  twi_array_strides(&whole, strides);
+  for (int64_t i = 0; i < cuts->count; i++) {
+    twi_array target;
+    TWI_TRY(twi_adopt_output(call, &target, &pieces[i]));
+    if (!target.count) continue;
+    twi_array source = target;
+    source.data =
+        whole.data + piece_at(cuts, i).start * strides[cuts->axis] * twi_dtype_size(whole.dtype);
+    source.strides = strides;
+    twi_array_simplify(&source);
+    TWI_TRY(copy(&call->team, &target, &source, call->context->req));
+    TWI_TRY(twi_check_interrupt(&call->team));
+  }
+  return TW_OK;
+}
+
+tw_status twi_run_pieces(twi_call *call, const tw_tensor *pieces, int64_t count) {
+  twi_cuts cuts;
+  TWI_TRY(cut_input(call, &cuts));
+  int64_t staged_bytes;
+  TWI_TRY(check_pieces(call, &cuts, pieces, count, &staged_bytes));
+  if (call->context->req == TW_REQ_NULL) return TW_OK;
+  twi_workspace workspace;
+  TWI_TRY(twi_start_run(call, &workspace, staged_bytes, call->inputs[0].count));
+  const tw_status status = copy_pieces(call, &cuts, pieces, staged_bytes ? workspace.memory : NULL);
+  twi_free(workspace.allocated);
+  return status;
+}

@@ -1,0 +1,157 @@
+// Walks two arrays of one shape in the order that suits memory, a tile at a time.
+#include "cpu/copy.h"
+
+#include "core/memory.h"
+#include "cpu/row.h"
+#include "cpu/simd.h"
+
+// A row shorter than this costs more to start than to copy. A square tile of this side reuses
+// every cache line of a transposed source before it is evicted.
+enum { SHORT_ROW = 16, TILE_SIDE = 64 };
+
+typedef struct loop {
+  int64_t count, target_step, source_step;  // steps in bytes
+} loop;
+
+// loops[0] is the row that twi_transfer_row takes, and loops[1] the other side of a tile.
+typedef struct copy_job {
+  twi_row target, source;
+  twi_write_mode mode;
+  int32_t depth;
+  int64_t tile[2], tiles[2];
+  loop loops[TW_MAX_NDIM];
+} copy_job;
+
+// Orders the axes by the target's strides, made positive, and drops those of size 1.
+static void sort_axes(copy_job *job, const twi_array *target, const twi_array *source) {
+  int64_t target_strides[TW_MAX_NDIM], source_strides[TW_MAX_NDIM];
+  twi_array_strides(target, target_strides);
+  twi_array_strides(source, source_strides);
+  job->depth = 0;
+  for (int32_t axis = target->ndim - 1; axis >= 0; axis--) {
+    if (target->shape[axis] == 1) continue;
+    loop next = {target->shape[axis], target_strides[axis] * twi_dtype_size(target->dtype),
+                 source_strides[axis] * twi_dtype_size(source->dtype)};
+    if (next.target_step < 0) {
+      job->target.data += next.target_step * (next.count - 1);
+      job->source.data += next.source_step * (next.count - 1);
+      next = (loop){next.count, -next.target_step, -next.source_step};
+    }
+    int32_t place = job->depth++;
+    for (; place && job->loops[place - 1].target_step > next.target_step; place--) {
+      job->loops[place] = job->loops[place - 1];
+    }
+    job->loops[place] = next;
+  }
+}
+
+// Joins neighbours that both arrays step through evenly, and pads to two loops.
+static void merge_axes(copy_job *job) {
+  int32_t kept = 0;
+  for (int32_t i = 0; i < job->depth; i++) {
+    const loop next = job->loops[i];
+    loop *last = kept ? &job->loops[kept - 1] : NULL;
+    if (last && next.target_step == last->target_step * last->count &&
+        next.source_step == last->source_step * last->count) {
+      last->count *= next.count;
+    } else {
+      job->loops[kept++] = next;
+    }
+  }
+  while (kept < 2) job->loops[kept++] = (loop){1, 0, 0};
+  job->depth = kept;
+}
+
+static void swap_loops(copy_job *job, int32_t a, int32_t b) {
+  const loop first = job->loops[a];
+  job->loops[a] = job->loops[b];
+  job->loops[b] = first;
+}
+
+// The loop, other than the row, along which the source is densest, if it beats the row; else 0.
+static int32_t denser_source_loop(const copy_job *job) {
+  int32_t best = 0;
+  for (int32_t i = 1; i < job->depth; i++) {
+    const int64_t step = twi_abs(job->loops[i].source_step);
+    if (step && step < twi_abs(job->loops[best].source_step)) best = i;
+  }
+  return best;
+}
+
+static void choose_tiles(copy_job *job, int64_t chunk_elements) {
+  const int32_t denser = denser_source_loop(job);
+  if (denser) swap_loops(job, 1, denser);
+  int64_t row = chunk_elements;
+  if (job->loops[0].count < SHORT_ROW && job->loops[1].count > job->loops[0].count) {
+    swap_loops(job, 0, 1);
+    row = TWI_BLOCK;
+  } else if (denser) {
+    row = job->loops[1].count < SHORT_ROW ? TWI_BLOCK : TILE_SIDE;
+  }
+  job->tile[0] = twi_min(job->loops[0].count, row);
+  job->tile[1] =
+      twi_min(job->loops[1].count, denser ? TILE_SIDE : twi_max(chunk_elements / job->tile[0], 1));
+  for (int i = 0; i < 2; i++) job->tiles[i] = twi_ceil_div(job->loops[i].count, job->tile[i]);
+  job->target.step = job->loops[0].target_step;
+  job->source.step = job->loops[0].source_step;
+}
+
+static void copy_tiles(void *argument, int64_t begin, int64_t end, int32_t worker) {
+  (void)worker;
+  const copy_job *job = argument;
+  for (int64_t tile = begin; tile < end; tile++) {
+    twi_row target = job->target, source = job->source;
+    int64_t extent[2] = {0, 0}, rest = tile;
+    for (int32_t i = 0; i < job->depth; i++) {
+      const int64_t places = i < 2 ? job->tiles[i] : job->loops[i].count;
+      int64_t index = rest % places;
+      rest /= places;
+      if (i < 2) {
+        index *= job->tile[i];
+        extent[i] = twi_min(job->tile[i], job->loops[i].count - index);
+      }
+      target.data += index * job->loops[i].target_step;
+      source.data += index * job->loops[i].source_step;
+    }
+    for (int64_t row = 0; row < extent[1]; row++) {
+      TWI_ISA(twi_transfer_row)(target, source, extent[0], job->mode);
+      target.data += job->loops[1].target_step;
+      source.data += job->loops[1].source_step;
+    }
+  }
+  if (job->mode == TWI_STREAM) v_stream_fence();
+}
+
+static tw_status copy_by_tiles(twi_team *team, const twi_array *target, const twi_array *source,
+                               copy_job *job) {
+  const int64_t widest = twi_max(twi_dtype_size(target->dtype), twi_dtype_size(source->dtype));
+  const int64_t chunk_elements = TWI_CHUNK_BYTES / widest;
+  sort_axes(job, target, source);
+  merge_axes(job);
+  choose_tiles(job, chunk_elements);
+  const bool long_rows = job->tile[0] > TWI_BLOCK && !target->strides;
+  if (job->mode == TWI_STORE && long_rows &&
+      twi_streaming_pays(target->data, twi_array_bytes(target))) {
+    job->mode = TWI_STREAM;
+  }
+  int64_t tiles = job->tiles[0] * job->tiles[1];
+  for (int32_t i = 2; i < job->depth; i++) tiles *= job->loops[i].count;
+  const int64_t tiles_per_chunk = twi_max(chunk_elements / (job->tile[0] * job->tile[1]), 1);
+  return twi_parallel_for(team, tiles, tiles_per_chunk, copy_tiles, job);
+}
+
+tw_status TWI_ISA(twi_cpu_copy)(twi_team *team, const twi_array *target, const twi_array *source,
+                                int32_t req) {
+  if (!target->count) return TW_OK;
+  if (req != TW_REQ_ADD && target->dtype == source->dtype && twi_same_layout(target, source))
+    return TW_OK;
+  copy_job job;
+  job.target = (twi_row){target->data, twi_dtype_size(target->dtype), target->dtype};
+  job.source = (twi_row){source->data, twi_dtype_size(source->dtype), source->dtype};
+  job.mode = req == TW_REQ_ADD ? TWI_ACCUMULATE : TWI_STORE;
+  if (target->strides || source->strides || target->count > TWI_CHUNK_BYTES / 8) {
+    return copy_by_tiles(team, target, source, &job);
+  }
+  TWI_ISA(twi_transfer_row)(job.target, job.source, target->count, job.mode);
+  return TW_OK;
+}

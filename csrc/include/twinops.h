@@ -1,0 +1,459 @@
+/* Twinops: array operators behind a plain C API.
+ *
+ * These rules hold for every function unless its comment says otherwise.
+ *   Ownership  The caller owns all tensors and parameters; the library keeps no pointer to them
+ *              after it returns. Strings and operators that the library returns live as long as
+ *              the library does.
+ *   Threads    Any function may be called from any thread, and in a forked child.
+ *   Errors     A function returns TW_OK or the kind of error, and leaves a message for
+ *              tw_error_message() on the calling thread. An argument error writes no output.
+ *              Nothing aborts, prints or installs a signal handler.
+ *   Structs    Those that start with `size` are filled by their init function, which takes the
+ *              caller's sizeof, and grow only at the end. The others never change.
+ *   NULL       A NULL `params` or `context` means the defaults.
+ */
+#ifndef TWINOPS_H
+#define TWINOPS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#ifdef __GNUC__
+#pragma GCC visibility push(default)
+#endif
+
+#define TW_VERSION_MAJOR 0
+#define TW_VERSION_MINOR 1
+#define TW_VERSION_PATCH 0
+
+/* Past these limits a call is refused at once. */
+#define TW_MAX_NDIM 64
+#define TW_MAX_PIECES 16777216
+#define TW_MAX_TEXT 268435456
+#define TW_MAX_THREADS 256
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef int32_t tw_status;
+enum {
+  TW_OK = 0,
+  TW_VALUE_ERROR = 1,
+  TW_TYPE_ERROR = 2,
+  TW_INDEX_ERROR = 3,
+  TW_OVERFLOW_ERROR = 4,
+  TW_MEMORY_ERROR = 5,
+  TW_AXIS_ERROR = 6,      /* an axis that the tensor does not have */
+  TW_ZERO_STEP_ERROR = 7, /* a range that would never end */
+  TW_RUNTIME_ERROR = 8,   /* a device or the system failed, or is missing */
+  TW_INTERRUPTED = 9      /* the interrupt check asked to stop; outputs are partly written */
+};
+
+/* The calling thread's last failure. The text is valid until that thread's next failure. */
+tw_status tw_error_kind(void);
+const char *tw_error_message(void);
+
+/* ---- Tensors --------------------------------------------------------------------------------- */
+
+/* DLPack's DLDataType (code, bits, lanes) read as one little-endian word. */
+typedef uint32_t tw_dtype;
+enum {
+  TW_NO_DTYPE = 0,
+  TW_BOOL = 0x10806,
+  TW_INT8 = 0x10800,
+  TW_INT16 = 0x11000,
+  TW_INT32 = 0x12000,
+  TW_INT64 = 0x14000,
+  TW_UINT8 = 0x10801,
+  TW_UINT16 = 0x11001,
+  TW_UINT32 = 0x12001,
+  TW_UINT64 = 0x14001,
+  TW_FLOAT16 = 0x11002,
+  TW_FLOAT32 = 0x12002,
+  TW_FLOAT64 = 0x14002,
+  TW_BFLOAT16 = 0x11004
+};
+
+/* "float32" and so on; NULL for a dtype that is not listed above. */
+const char *tw_dtype_name(tw_dtype dtype);
+
+enum { TW_NO_DEVICE = 0, TW_CPU = 1, TW_CUDA = 2 };
+typedef struct tw_device {
+  int32_t type;
+  int32_t id;
+} tw_device;
+
+/* The layout of DLPack's DLTensor. Any strides and alignment work. An output may overlap an
+ * input: the result is as if the input had been copied first. A tensor that is all zero bytes is
+ * absent, which is how an array of tensors leaves out an optional one. */
+typedef struct tw_tensor {
+  void *data;
+  tw_device device;
+  int32_t ndim;
+  tw_dtype dtype;
+  const int64_t *shape;
+  const int64_t *strides; /* in elements; NULL for row-major */
+  uint64_t byte_offset;
+} tw_tensor;
+
+/* A row-major tensor in host memory. It borrows `data` and `shape`. */
+tw_tensor tw_cpu_tensor(void *data, tw_dtype dtype, int32_t ndim, const int64_t *shape);
+
+enum {
+  TW_SPEC_LAZY_ZEROS = 1, /* large and all zero bits: calloc it and run with TW_REQ_NULL */
+  TW_SPEC_SCALAR = 2      /* a host with scalars should return one, not a 0-d array */
+};
+
+/* What an operator will write to one output. */
+typedef struct tw_spec {
+  tw_device device;
+  int32_t ndim;
+  tw_dtype dtype;
+  int64_t bytes;  /* when stored row-major */
+  uint64_t draws; /* elements of the random stream that the run consumes */
+  uint64_t flags;
+  int64_t shape[TW_MAX_NDIM];
+} tw_spec;
+
+/* ---- Parameter values ------------------------------------------------------------------------ */
+
+/* "None" in an optional int64_t parameter, and in an optional bool or enum (int32_t). */
+#define TW_NO_INT INT64_MIN
+#define TW_NO_CHOICE -1
+
+enum {
+  TW_SCALAR_NONE = 0,
+  TW_SCALAR_BOOL = 1, /* as.i is 0 or 1 */
+  TW_SCALAR_INT = 2,
+  TW_SCALAR_UINT = 3,
+  TW_SCALAR_FLOAT = 4
+};
+
+/* A number that keeps all of its 64 bits. */
+typedef struct tw_scalar {
+  int32_t kind;
+  int32_t reserved;
+  union {
+    int64_t i;
+    uint64_t u;
+    double f;
+  } as;
+} tw_scalar;
+
+tw_scalar tw_int(int64_t value);
+tw_scalar tw_uint(uint64_t value);
+tw_scalar tw_float(double value);
+
+enum { TW_INTS_NONE = -1, TW_INTS_SINGLE = -2 };
+
+/* A list of integers, one bare integer, or None. */
+typedef struct tw_ints {
+  int64_t count;         /* the list's length, TW_INTS_NONE or TW_INTS_SINGLE */
+  const int64_t *values; /* the list, borrowed */
+  int64_t single;        /* the bare integer */
+} tw_ints;
+
+tw_ints tw_list(const int64_t *values, int64_t count);
+tw_ints tw_single(int64_t value);
+
+/* ---- Contexts -------------------------------------------------------------------------------- */
+
+/* How a result reaches its output. In-place is a write whose output is also an input. */
+enum { TW_REQ_NULL = 0, TW_REQ_WRITE = 1, TW_REQ_INPLACE = 2, TW_REQ_ADD = 3 };
+
+typedef struct tw_context {
+  uint32_t size;
+  int32_t req;            /* default TW_REQ_WRITE */
+  int32_t training;       /* turns dropout on; default 0 */
+  tw_dtype default_float; /* where nothing else decides: TW_FLOAT32 (default) or TW_FLOAT64 */
+  tw_scalar seed;         /* the random stream to read; default None, the global stream */
+  int64_t offset;         /* the first element of stream `seed` to read */
+  void *stream;           /* the CUDA stream to launch on; NULL for the default one */
+  void *workspace;        /* if given, the run allocates nothing; see tw_workspace_size */
+  int64_t workspace_bytes;
+  /* Called once, after all checks and allocation, before work of more than a few microseconds.
+   * A host can release its interpreter lock here. */
+  void (*before_long_run)(void *user);
+  void *user;
+} tw_context;
+
+void tw_context_init(tw_context *context, size_t size);
+
+/* ---- Fill and copy --------------------------------------------------------------------------- */
+
+/* In the operators that create arrays, a shape, dtype or device left as None is that of `out`. */
+typedef struct tw_create_params {
+  uint32_t size;
+  tw_dtype dtype;
+  tw_device device;
+  tw_ints shape;
+} tw_create_params;
+
+void tw_create_params_init(tw_create_params *params, size_t size);
+tw_status tw_empty(const tw_create_params *params, const tw_tensor *out, const tw_context *context);
+tw_status tw_zeros(const tw_create_params *params, const tw_tensor *out, const tw_context *context);
+tw_status tw_ones(const tw_create_params *params, const tw_tensor *out, const tw_context *context);
+/* The `_like` forms take their default shape, dtype and device from `a`, and never read its data.
+ */
+tw_status tw_empty_like(const tw_create_params *params, const tw_tensor *a, const tw_tensor *out,
+                        const tw_context *context);
+tw_status tw_zeros_like(const tw_create_params *params, const tw_tensor *a, const tw_tensor *out,
+                        const tw_context *context);
+tw_status tw_ones_like(const tw_create_params *params, const tw_tensor *a, const tw_tensor *out,
+                       const tw_context *context);
+
+typedef struct tw_full_params {
+  uint32_t size;
+  tw_dtype dtype;
+  tw_device device;
+  tw_ints shape;
+  tw_scalar fill_value;
+} tw_full_params;
+
+void tw_full_params_init(tw_full_params *params, size_t size);
+/* A `fill_value` tensor, if not NULL, is broadcast in place of params->fill_value. */
+tw_status tw_full(const tw_full_params *params, const tw_tensor *fill_value, const tw_tensor *out,
+                  const tw_context *context);
+tw_status tw_full_like(const tw_full_params *params, const tw_tensor *a,
+                       const tw_tensor *fill_value, const tw_tensor *out,
+                       const tw_context *context);
+
+typedef struct tw_arange_params {
+  uint32_t size;
+  tw_dtype dtype;
+  tw_device device;
+  tw_scalar start;
+  tw_scalar stop;
+  tw_scalar step;
+} tw_arange_params;
+
+void tw_arange_params_init(tw_arange_params *params, size_t size);
+tw_status tw_arange(const tw_arange_params *params, const tw_tensor *out,
+                    const tw_context *context);
+
+typedef struct tw_copy_params {
+  uint32_t size;
+  tw_dtype dtype;
+  tw_device device;
+} tw_copy_params;
+
+void tw_copy_params_init(tw_copy_params *params, size_t size);
+/* Copies, converts or accumulates. Floats become integers by truncating and saturating, NaN as 0;
+ * integers narrow by wrapping; floats narrow by rounding once, to nearest even. */
+tw_status tw_copy(const tw_copy_params *params, const tw_tensor *data, const tw_tensor *out,
+                  const tw_context *context);
+
+/* ---- Split ----------------------------------------------------------------------------------- */
+
+/* These copy into `count` pieces. To make views instead, ask tw_bounds where the cuts are. */
+typedef struct tw_split_params {
+  uint32_t size;
+  uint32_t reserved;
+  tw_ints indices_or_sections; /* tw_single(sections) or tw_list(cut points) */
+  int64_t axis;
+} tw_split_params;
+
+void tw_split_params_init(tw_split_params *params, size_t size);
+tw_status tw_split(const tw_split_params *params, const tw_tensor *ary, const tw_tensor *pieces,
+                   int64_t count, const tw_context *context);
+tw_status tw_array_split(const tw_split_params *params, const tw_tensor *ary,
+                         const tw_tensor *pieces, int64_t count, const tw_context *context);
+
+/* For the splits whose name gives the axis. */
+typedef struct tw_cut_params {
+  uint32_t size;
+  uint32_t reserved;
+  tw_ints indices_or_sections;
+} tw_cut_params;
+
+void tw_cut_params_init(tw_cut_params *params, size_t size);
+tw_status tw_vsplit(const tw_cut_params *params, const tw_tensor *ary, const tw_tensor *pieces,
+                    int64_t count, const tw_context *context);
+tw_status tw_hsplit(const tw_cut_params *params, const tw_tensor *ary, const tw_tensor *pieces,
+                    int64_t count, const tw_context *context);
+tw_status tw_dsplit(const tw_cut_params *params, const tw_tensor *ary, const tw_tensor *pieces,
+                    int64_t count, const tw_context *context);
+
+/* ---- Measuring a binding --------------------------------------------------------------------- */
+
+/* For the operator "_noop", which takes these keywords and does nothing: its cost is the call's. */
+typedef struct tw_noop_params {
+  uint32_t size;
+  uint32_t reserved;
+  int64_t k0, k1, k2, k3, k4, k5, k6, k7, k8, k9, k10, k11, k12, k13, k14, k15;
+} tw_noop_params;
+
+void tw_noop_params_init(tw_noop_params *params, size_t size);
+tw_status tw_noop(const tw_noop_params *params, const tw_context *context);
+
+/* ---- Any operator, with its typed parameters ------------------------------------------------- */
+
+/* Inputs and outputs go in the order of the operator's typed function. Optional inputs may be
+ * absent, or left off the end. */
+typedef struct tw_op tw_op;
+
+/* By its name or one of MXNet's names for it. NULL, with an error message, if there is none. */
+const tw_op *tw_op_find(const char *name);
+
+/* Writes the operator's defaults into its parameter struct. */
+void tw_params_init(const tw_op *op, void *params, size_t size);
+
+/* Checks the arguments, sets *output_count and describes the first `capacity` outputs. */
+tw_status tw_infer(const tw_op *op, const void *params, const tw_tensor *inputs,
+                   int64_t input_count, tw_spec *specs, int64_t capacity, int64_t *output_count,
+                   const tw_context *context);
+
+tw_status tw_run(const tw_op *op, const void *params, const tw_tensor *inputs, int64_t input_count,
+                 const tw_tensor *outputs, int64_t output_count, const tw_context *context);
+
+/* Returns row-major memory for output `index`, zeroed if the spec says TW_SPEC_LAZY_ZEROS, or NULL
+ * to fail the call with TW_MEMORY_ERROR. The memory stays the caller's, also if the call fails. */
+typedef void *(*tw_output_allocator)(void *user, int64_t index, const tw_spec *spec);
+
+/* tw_infer, allocation and tw_run in one call that checks the arguments once. It passes
+ * context->user to `allocate`. Not for the splits. */
+tw_status tw_apply(const tw_op *op, const void *params, const tw_tensor *inputs,
+                   int64_t input_count, tw_output_allocator allocate, const tw_context *context);
+
+/* The workspace with which tw_run, given the same arguments, allocates nothing. It depends on the
+ * tensors' strides and overlap and on the thread count. Without outputs, new ones are assumed. */
+tw_status tw_workspace_size(const tw_op *op, const void *params, const tw_tensor *inputs,
+                            int64_t input_count, const tw_tensor *outputs, int64_t output_count,
+                            int64_t *bytes, const tw_context *context);
+
+/* Where a split cuts an array of this shape. Of the `capacity` numbers in `bounds`, it writes the
+ * axis, the number of pieces, and then each piece's start and length if all of those fit. */
+tw_status tw_bounds(const tw_op *op, const void *params, const int64_t *shape, int32_t ndim,
+                    int64_t *bounds, int64_t capacity);
+
+/* ---- Any operator, with text keywords -------------------------------------------------------- */
+
+/* Values are written as Python prints them, in any locale: "(2, 2)", "True", "None", "1e-05",
+ * "float32", "avg". The keys "req", "seed" and "offset" override the context's. These three
+ * functions are tw_run, tw_infer and tw_bounds with text in place of the parameter struct. */
+tw_status tw_invoke(const char *name, const char *const *keys, const char *const *values,
+                    int64_t key_count, const tw_tensor *inputs, int64_t input_count,
+                    const tw_tensor *outputs, int64_t output_count, const tw_context *context);
+tw_status tw_invoke_infer(const char *name, const char *const *keys, const char *const *values,
+                          int64_t key_count, const tw_tensor *inputs, int64_t input_count,
+                          tw_spec *specs, int64_t capacity, int64_t *output_count,
+                          const tw_context *context);
+tw_status tw_invoke_bounds(const char *name, const char *const *keys, const char *const *values,
+                           int64_t key_count, const int64_t *shape, int32_t ndim, int64_t *bounds,
+                           int64_t capacity);
+
+/* Text parsed once, for many typed calls. The caller frees it; the struct and the context that it
+ * yields last until then. */
+typedef struct tw_parsed tw_parsed;
+tw_status tw_parse(const tw_op *op, const char *const *keys, const char *const *values,
+                   int64_t key_count, const tw_context *context, tw_parsed **parsed);
+const void *tw_parsed_params(const tw_parsed *parsed);
+const tw_context *tw_parsed_context(const tw_parsed *parsed);
+void tw_parsed_free(tw_parsed *parsed);
+
+/* "cpu", "cuda" or "cuda:1"; also MXNet's "cpu(0)" and "gpu(1)". */
+tw_status tw_device_parse(const char *text, tw_device *device);
+
+/* ---- The operator table, from which a host can build its binding ----------------------------- */
+
+/* An index or field that does not exist reads as NULL or -1. */
+int64_t tw_op_count(void);
+const tw_op *tw_op_at(int64_t index);
+
+enum { /* fields of tw_op_text */
+       TW_OP_NAME = 0,
+       TW_OP_MODULE = 1, /* where Python puts it: "np", "npx", "np.random"; "" for nowhere */
+       TW_OP_HELP = 2,
+       TW_OP_PARAMS_TYPE = 3, /* the struct's name in this header */
+       TW_OP_OUTPUTS = 4,     /* their names, separated by spaces */
+       TW_OP_ALIASES = 5,     /* likewise */
+       TW_OP_BACKWARD = 6,    /* the operator that computes its gradients, or "" */
+       TW_OP_RECORDING = 7    /* its form with a last output, "record", for that one; or "" */
+};
+enum { /* fields of tw_op_number */
+       TW_OP_ARG_COUNT = 0,
+       TW_OP_INPUT_COUNT = 1,
+       TW_OP_PARAMS_SIZE = 2,
+       TW_OP_FLAGS = 3
+};
+enum {                            /* bits of TW_OP_FLAGS */
+       TW_OP_SPLITS = 1,          /* its outputs are slices of its input: see tw_bounds */
+       TW_OP_USES_TRAINING = 2,   /* it reads context->training */
+       TW_OP_OPTIONAL_OUTPUTS = 4 /* an absent output is not computed */
+};
+const char *tw_op_text(const tw_op *op, int32_t field);
+int64_t tw_op_number(const tw_op *op, int32_t field);
+
+enum { /* fields of tw_arg_text */
+       TW_ARG_NAME = 0,
+       TW_ARG_HELP = 1,
+       TW_ARG_DEFAULT = 2, /* as the text interface takes it */
+       TW_ARG_CHOICES = 3, /* an enum's names in order of value, separated by spaces */
+       TW_ARG_ALIAS = 4    /* a second text key, or "" */
+};
+enum { /* fields of tw_arg_number */
+       TW_ARG_KIND = 0,
+       TW_ARG_FLAGS = 1,
+       TW_ARG_OFFSET = 2, /* in the parameter struct, or in tw_context */
+       TW_ARG_INPUT = 3   /* its place among the inputs, or -1 if it takes no tensor */
+};
+enum {                     /* values of TW_ARG_KIND, with the C type of the field */
+       TW_KIND_TENSOR = 0, /* an input; no field */
+       TW_KIND_INT = 1,    /* int64_t */
+       TW_KIND_FLOAT = 2,  /* double */
+       TW_KIND_BOOL = 3,   /* int32_t */
+       TW_KIND_ENUM = 4,   /* int32_t */
+       TW_KIND_SCALAR = 5, /* tw_scalar */
+       TW_KIND_INTS = 6,   /* tw_ints */
+       TW_KIND_DTYPE = 7,  /* tw_dtype */
+       TW_KIND_DEVICE = 8, /* tw_device */
+       TW_KIND_OUT = 9,    /* the outputs; no field */
+       TW_KIND_HOST = 10   /* for the host to act on, such as NumPy's `order`; no field */
+};
+enum {                           /* bits of TW_ARG_FLAGS */
+       TW_ARG_REQUIRED = 1,      /* a host's signature gives it no default */
+       TW_ARG_OPTIONAL = 2,      /* it may be None */
+       TW_ARG_KEYWORD_ONLY = 4,  /* it and all arguments after it */
+       TW_ARG_IN_CONTEXT = 8,    /* its field is in tw_context */
+       TW_ARG_OR_TENSOR = 16,    /* a number for which a tensor may stand */
+       TW_ARG_SHAPE_ONLY = 32,   /* the tensor's data is never read */
+       TW_ARG_ANY_STRIDES = 64,  /* the kernel reads any layout without a temporary copy */
+       TW_ARG_KEEP_DOUBLES = 128 /* a host must not round untyped floats to the default float */
+};
+const char *tw_arg_text(const tw_op *op, int64_t index, int32_t field);
+int64_t tw_arg_number(const tw_op *op, int64_t index, int32_t field);
+
+/* ---- The library ----------------------------------------------------------------------------- */
+
+/* "major.minor.patch" of the library that is loaded. */
+const char *tw_version(void);
+
+/* Reads TWINOPS_ISA and TWINOPS_NUM_THREADS, once, and says whether they are usable. Optional:
+ * every operator does the same. It starts no thread. */
+tw_status tw_init(void);
+
+/* The most threads that one run uses, the caller's included. 0 restores the default: the smaller
+ * of the process's CPU affinity and its quota. Results do not depend on it. */
+tw_status tw_set_num_threads(int32_t count);
+int32_t tw_get_num_threads(void);
+
+/* The kernels in use: "baseline", "avx2", "avx512" or "neon". tw_isa_at lists those that this
+ * processor can run, slowest first, and ends with NULL. */
+const char *tw_get_isa(void);
+const char *tw_isa_at(int32_t index);
+tw_status tw_set_isa(const char *name);
+
+/* Long runs on the calling thread call `check` about ten times a second, and stop with
+ * TW_INTERRUPTED when it returns nonzero. NULL removes it. */
+void tw_set_interrupt_check(int32_t (*check)(void *user), void *user);
+
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* TWINOPS_H */

@@ -1,0 +1,80 @@
+// npx.copy, and np.array, which is the same kernel behind NumPy's signature.
+#include "cpu/copy.h"
+
+#include "ops/creation.h"
+
+static tw_status infer_copy(twi_call *call) {
+  const tw_copy_params *p = call->params;
+  const twi_array *data = &call->inputs[0];
+  TWI_TRY(twi_choose_device(call, p->device));
+  twi_add_output(call, twi_choose_dtype(call, p->dtype, data->dtype), data->ndim, data->shape);
+  return TW_OK;
+}
+
+static tw_status copy_on_cpu(twi_call *call) {
+  return TWI_KERNEL(call->team.isa, twi_cpu_copy)(&call->team, &call->outputs[0], &call->inputs[0],
+                                                  call->req);
+}
+
+#define COPY_DTYPE TWI_DTYPE(tw_copy_params, "Default: that of `out`, else that of the input.")
+#define COPIES                                                                        \
+  .abilities = TWI_WRITES_ANY_STRIDES | TWI_ADDS | TWI_IN_PLACE, .infer = infer_copy, \
+  .cpu = copy_on_cpu
+
+static const twi_arg copy_args[] = {
+    TWI_INPUT(data, TW_ARG_ANY_STRIDES | TW_ARG_KEEP_DOUBLES, "The array to copy."),
+    COPY_DTYPE,
+    TWI_DEVICE(tw_copy_params, TW_ARG_KEYWORD_ONLY),
+    TWI_OUT_AND_REQ,
+    TWI_CTX,
+};
+
+static const twi_arg array_args[] = {
+    TWI_INPUT(object, TW_ARG_ANY_STRIDES | TW_ARG_KEEP_DOUBLES,
+              "Anything that NumPy or DLPack can read."),
+    COPY_DTYPE,
+    TWI_DEVICE(tw_copy_params, 0),
+    TWI_HOST_ARG(copy, "True", "As in NumPy: None copies only if needed, and False never does.",
+                 .flags = TW_ARG_KEYWORD_ONLY),
+    TWI_ORDER("K", 0),
+    TWI_SUBOK("False"),
+    TWI_HOST_ARG(ndmin, "0", "Prepend axes of size 1 up to this many dimensions."),
+    TWI_HOST_ARG(ndmax, "None", "As in NumPy 2.4: nest at most this deep."),
+    TWI_OUT_AND_REQ,
+    TWI_LIKE,
+    TWI_CTX,
+};
+
+static tw_op copy_op = {
+    .name = "copy",
+    .module = "npx",
+    .aliases = "_npi_copy _copyto Cast",
+    .help =
+        "Copy, convert or accumulate an array. A new result is row-major.\n\n"
+        "Floats become integers by truncating and saturating, with NaN as 0. Integers narrow by "
+        "wrapping, and floats by rounding once, to nearest even. With `req='add'` the data is "
+        "converted first and added second.",
+    TWI_SIGNATURE(tw_copy_params, copy_args),
+    COPIES,
+};
+
+static tw_op array_op = {
+    .name = "array",
+    .module = "np",
+    .help =
+        "Make an array, as NumPy does. Floats without a dtype of their own, such as those in a "
+        "list, become the default float. An array is converted as by `npx.copy`.",
+    TWI_SIGNATURE(tw_copy_params, array_args),
+    COPIES,
+};
+
+TWI_REGISTER(copy, &copy_op, &array_op);
+
+void tw_copy_params_init(tw_copy_params *params, size_t size) {
+  tw_params_init(&copy_op, params, size);
+}
+
+tw_status tw_copy(const tw_copy_params *params, const tw_tensor *data, const tw_tensor *out,
+                  const tw_context *context) {
+  return tw_run(&copy_op, params, data, data != NULL, out, 1, context);
+}

@@ -1,0 +1,58 @@
+// What a vectorcall entry point knows about its operator. module.cpp fills it in from the table.
+#pragma once
+
+#include <Python.h>
+
+// Built against NumPy 2, the module also runs on 1.26.
+#define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_22_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL twinops_numpy_api
+#include <numpy/arrayobject.h>
+
+#include "twinops.h"
+
+namespace twinops {
+
+constexpr int kMaxArgs = 32, kMaxInputs = 12, kMaxOutputs = 4, kMaxParamsBytes = 256;
+
+// The PyObject pointers here are borrowed from Descriptor::owned.
+struct Argument {
+  PyObject *name;      // interned
+  PyObject *fallback;  // the default; null if the argument is required
+  PyObject *choices;   // a tuple of interned strings
+  int kind, offset, input;
+  bool optional, in_context, row_major_only;
+};
+
+struct Descriptor {
+  PyMethodDef method;
+  const tw_op *op;
+  PyObject *owned;    // a list that keeps everything else alive
+  PyObject *unusual;  // takes the call over when an argument is not plain
+  int arg_count, positional_count, input_count;
+  uint32_t required;  // a bit for each argument
+  bool infers, splits, uses_training, optional_outputs;
+  tw_context context;
+  alignas(16) char params[kMaxParamsBytes];
+  Argument args[kMaxArgs];
+};
+
+// The objects that all bindings share, handed over once by pkg.ffi.pybind11.
+struct Shared {
+  PyObject *dtype_codes;  // dict: anything that names a dtype -> tw_dtype
+  PyObject *dtypes;       // dict: tw_dtype -> numpy.dtype
+  PyObject *devices;      // dict: name -> (type, id)
+  PyObject *training;     // ContextVar
+  PyObject *make_error;   // (status, message) -> exception
+  const tw_dtype *default_float;
+};
+
+void share(const Shared &objects);
+
+// `self` is a module whose state is a Descriptor.
+PyObject *vectorcall(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+
+// Sets the Python exception for a failed C call, and returns null.
+PyObject *raise_status(tw_status status);
+
+}  // namespace twinops

@@ -1,0 +1,195 @@
+// The hot path: from Python's vectorcall protocol to the C API and back, with no Python frame.
+#define NO_IMPORT_ARRAY
+#include "frame.h"
+
+namespace twinops {
+namespace {
+
+static_assert(sizeof(npy_intp) == sizeof(int64_t), "shapes pass between NumPy and C unconverted");
+
+// Indexed by a dtype's code and size, in which all of ours differ.
+PyArray_Descr *descriptor_cache[128];
+int cache_slot(tw_dtype code) { return static_cast<int>((code & 7) << 4 | (code >> 11 & 15)); }
+
+// A new reference.
+PyArray_Descr *numpy_dtype(tw_dtype code) {
+  PyArray_Descr *&cached = descriptor_cache[cache_slot(code)];
+  if (!cached) {
+    PyObject *key = PyLong_FromUnsignedLong(code);
+    cached =
+        reinterpret_cast<PyArray_Descr *>(key ? PyObject_GetItem(shared.dtypes, key) : nullptr);
+    Py_XDECREF(key);
+  }
+  Py_XINCREF(cached);
+  return cached;
+}
+
+const npy_intp *as_dims(const int64_t *shape) { return reinterpret_cast<const npy_intp *>(shape); }
+
+void *allocate_result(void *user, int64_t, const tw_spec *spec) {
+  Frame &frame = *static_cast<Frame *>(user);
+  PyArray_Descr *dtype = numpy_dtype(spec->dtype);
+  if (!dtype) return nullptr;
+  PyObject *array = spec->flags & TW_SPEC_LAZY_ZEROS
+                        ? PyArray_Zeros(spec->ndim, as_dims(spec->shape), dtype, 0)
+                        : PyArray_NewFromDescr(&PyArray_Type, dtype, spec->ndim,
+                                               as_dims(spec->shape), nullptr, nullptr, 0, nullptr);
+  if (!array) {
+    // The library's message names the operator, and NumPy's does not.
+    if (PyErr_ExceptionMatches(PyExc_MemoryError)) PyErr_Clear();
+    return nullptr;
+  }
+  frame.results[frame.result_count++] = array;
+  frame.result_flags = spec->flags;
+  return PyArray_DATA(reinterpret_cast<PyArrayObject *>(array));
+}
+
+// Not a scope guard: taking the GIL back ends a daemon thread during shutdown by unwinding it,
+// which a destructor would turn into an abort.
+void release_gil(void *user) { static_cast<Frame *>(user)->released = PyEval_SaveThread(); }
+
+void retake_gil(const Frame &frame) {
+  if (frame.released) PyEval_RestoreThread(frame.released);
+}
+
+PyObject *run_into_new(Frame &frame) {
+  const Descriptor &d = frame.descriptor;
+  const tw_status status =
+      tw_apply(d.op, frame.params, frame.inputs, d.input_count, allocate_result, &frame.context);
+  retake_gil(frame);
+  if (status == TW_OK && frame.result_count == 1) {
+    auto *array = reinterpret_cast<PyArrayObject *>(frame.results[0]);
+    return frame.result_flags & TW_SPEC_SCALAR ? PyArray_Return(array) : frame.results[0];
+  }
+  if (status == TW_OK && frame.result_count == 0) Py_RETURN_NONE;
+  PyObject *tuple = status == TW_OK ? PyTuple_New(frame.result_count) : nullptr;
+  for (int i = 0; i < frame.result_count; i++) {
+    if (tuple) {
+      PyTuple_SET_ITEM(tuple, i, frame.results[i]);
+    } else {
+      Py_DECREF(frame.results[i]);
+    }
+  }
+  return status == TW_OK || PyErr_Occurred() ? tuple : raise_status(status);
+}
+
+PyObject *run_into_out(Frame &frame) {
+  const Descriptor &d = frame.descriptor;
+  const tw_status status = tw_run(d.op, frame.params, frame.inputs, d.input_count, frame.outputs,
+                                  frame.output_count, &frame.context);
+  retake_gil(frame);
+  if (status != TW_OK) return raise_status(status);
+  if (!d.splits) return Py_NewRef(frame.out);
+  return PyTuple_CheckExact(frame.out) ? PySequence_List(frame.out)
+                                       : Py_BuildValue("[O]", frame.out);
+}
+
+template <typename MakeItem>
+PyObject *make_list(int64_t count, MakeItem make_item) {
+  PyObject *list = PyList_New(count);
+  for (int64_t i = 0; list && i < count; i++) {
+    PyObject *item = make_item(i);
+    if (item) {
+      PyList_SET_ITEM(list, i, item);
+    } else {
+      Py_CLEAR(list);
+    }
+  }
+  return list;
+}
+
+// A list of (shape, dtype, draws).
+PyObject *infer(Frame &frame) {
+  const Descriptor &d = frame.descriptor;
+  tw_spec specs[kMaxOutputs];
+  int64_t count;
+  const tw_status status = tw_infer(d.op, frame.params, frame.inputs, d.input_count, specs,
+                                    kMaxOutputs, &count, &frame.context);
+  if (status != TW_OK) return raise_status(status);
+  return make_list(count, [&specs](int64_t i) {
+    const tw_spec &spec = specs[i];
+    return Py_BuildValue("NNK", PyArray_IntTupleFromIntp(spec.ndim, as_dims(spec.shape)),
+                         numpy_dtype(spec.dtype), static_cast<unsigned long long>(spec.draws));
+  });
+}
+
+PyObject *make_views(PyArrayObject *whole, const int64_t *bounds) {
+  const int ndim = PyArray_NDIM(whole), axis = static_cast<int>(bounds[0]);
+  npy_intp shape[TW_MAX_NDIM];
+  std::memcpy(shape, PyArray_DIMS(whole), sizeof *shape * static_cast<size_t>(ndim));
+  return make_list(bounds[1], [&](int64_t i) {
+    shape[axis] = bounds[3 + 2 * i];
+    char *data =
+        PyArray_BYTES(whole) + (shape[axis] ? bounds[2 + 2 * i] * PyArray_STRIDE(whole, axis) : 0);
+    Py_INCREF(PyArray_DESCR(whole));
+    PyObject *view = PyArray_NewFromDescr(&PyArray_Type, PyArray_DESCR(whole), ndim, shape,
+                                          PyArray_STRIDES(whole), data,
+                                          PyArray_FLAGS(whole) & NPY_ARRAY_WRITEABLE, nullptr);
+    if (view &&
+        PyArray_SetBaseObject(reinterpret_cast<PyArrayObject *>(view), Py_NewRef(whole)) < 0)
+      Py_CLEAR(view);
+    return view;
+  });
+}
+
+// The views or, when inferring, tw_bounds's numbers as a list.
+PyObject *split(Frame &frame) {
+  auto *whole = reinterpret_cast<PyArrayObject *>(frame.whole);
+  const auto *shape = reinterpret_cast<const int64_t *>(PyArray_DIMS(whole));
+  int64_t few[2 + 2 * 64], *bounds = few, capacity = sizeof few / sizeof *few;
+  for (;;) {
+    const tw_status status =
+        tw_bounds(frame.descriptor.op, frame.params, shape, PyArray_NDIM(whole), bounds, capacity);
+    if (status != TW_OK) return raise_status(status);
+    const int64_t needed = 2 + 2 * bounds[1];
+    if (needed <= capacity) break;
+    if (!(bounds = frame.arena.take<int64_t>(capacity = needed))) return PyErr_NoMemory();
+  }
+  if (!frame.descriptor.infers) return make_views(whole, bounds);
+  return make_list(2 + 2 * bounds[1],
+                   [bounds](int64_t i) { return PyLong_FromLongLong(bounds[i]); });
+}
+
+bool read_training(int32_t *training) {
+  PyObject *value;
+  if (PyContextVar_Get(shared.training, Py_False, &value) < 0) return false;
+  *training = value == Py_True;
+  Py_DECREF(value);
+  return true;
+}
+
+}  // namespace
+
+void share(const Shared &objects) {
+  shared = objects;
+  for (int number = 0; number < NPY_NTYPES_LEGACY; number++) {
+    PyObject *dtype = reinterpret_cast<PyObject *>(PyArray_DescrFromType(number));
+    read_dtype(dtype, &code_of_type_number[number]);
+    Py_DECREF(dtype);
+  }
+}
+
+PyObject *raise_status(tw_status status) {
+  PyObject *error = PyObject_CallFunction(shared.make_error, "iy", status, tw_error_message());
+  if (error) PyErr_SetObject(reinterpret_cast<PyObject *>(Py_TYPE(error)), error);
+  Py_XDECREF(error);
+  return nullptr;
+}
+
+PyObject *vectorcall(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  const Descriptor &descriptor = *static_cast<const Descriptor *>(PyModule_GetState(self));
+  Frame frame(descriptor);
+  if (!frame.read_all(args, count, keywords)) {
+    if (frame.arena.exhausted) return PyErr_NoMemory();
+    return PyObject_Vectorcall(descriptor.unusual, args, static_cast<size_t>(count), keywords);
+  }
+  if (descriptor.splits && !frame.out) return split(frame);
+  if (descriptor.uses_training && !read_training(&frame.context.training)) return nullptr;
+  frame.context.default_float = *shared.default_float;
+  frame.context.before_long_run = release_gil;
+  frame.context.user = &frame;
+  if (descriptor.infers) return infer(frame);
+  return frame.out ? run_into_out(frame) : run_into_new(frame);
+}
+
+}  // namespace twinops

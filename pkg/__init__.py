@@ -1,0 +1,23 @@
+"""Twinops: fast array operators with MXNet 2.0's `np` and `npx` names."""
+
+from pkg import _locate
+
+if _locate.find_library(__path__) is None:
+    _locate.hand_over_to_installed_copy(__name__, __path__)
+else:
+    from pkg import np, npx
+    from pkg._config import get_include, get_num_threads, set_num_threads, show_config
+    from pkg._library import VERSION as __version__
+    from pkg.ffi import bind, invoke
+
+__all__ = [
+    "__version__",
+    "bind",
+    "get_include",
+    "get_num_threads",
+    "invoke",
+    "np",
+    "npx",
+    "set_num_threads",
+    "show_config",
+]

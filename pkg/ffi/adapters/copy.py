@@ -1,0 +1,62 @@
+"""`npx.copy` and `np.array`."""
+
+from typing import Any
+
+import numpy
+
+from pkg.ffi.adapters._numpy_side import from_numpy, is_for_cpu, pop_order, wanted_dtype
+from pkg.ffi.arrays import as_input, as_numpy, is_readable, natural_dtype
+from pkg.ffi.dtypes import is_held
+from pkg.ffi.table import OPS, Op
+from pkg.ffi.unusual import Call, Values
+
+_HAS_NEVER_COPY = not numpy.__version__.startswith("1.")
+
+
+def _copy(call: Call, op: Op, values: Values) -> Any:
+    # A list stays float64 until C converts it, so that it is rounded only once.
+    data = as_input(op.name, "data", values["data"], keeps_doubles=True)
+    if values["dtype"] is None and values["out"] is None:
+        values["dtype"] = natural_dtype(values["data"], data)
+    return call(op, {**values, "data": data})
+
+
+def _numpy_array(source: Any, dtype: Any, copy: Any, **options: Any) -> Any:
+    """`numpy.array` with NumPy 2's meaning of `copy`."""
+    if _HAS_NEVER_COPY:
+        return numpy.array(source, dtype, copy=copy, **options)
+    result = numpy.array(source, dtype, copy=copy or False, **options)
+    if copy is False and result.size and not numpy.may_share_memory(result, source):
+        raise ValueError("array: copy=False, but a copy cannot be avoided")
+    return result
+
+
+def _array(call: Call, op: Op, values: Values) -> Any:
+    source, copy, subok = values["object"], values["copy"], values["subok"]
+    dtype, order = wanted_dtype(op, values), pop_order(op, values, "KACF")
+    options = {"order": order, "subok": subok, "ndmin": values["ndmin"]}
+    options |= {name: values[name] for name in ("ndmax", "like") if values[name] is not None}
+    if hasattr(source, "__dlpack__"):
+        source = as_numpy(source)
+    elsewhere = values["out"] is not None or not is_for_cpu(op, values)
+    if elsewhere and copy is False:
+        raise ValueError("array: copy=False, but `out` or `device` needs a copy")
+
+    in_c = isinstance(source, numpy.ndarray) and is_readable(source.dtype) and copy is not False
+    if in_c and dtype is not None and is_held(dtype) and dtype != source.dtype and not elsewhere:
+        target = numpy.empty_like(source, dtype, order, subok)  # type: ignore[call-overload]
+        source, copy = call(OPS["copy"], {"data": source, "out": target}), None
+    if in_c and elsewhere and (dtype is None or is_held(dtype)):
+        result = _numpy_array(source, None, None, **options)
+    else:
+        result = _numpy_array(source, dtype, copy, **options)
+    if dtype is None and (natural := natural_dtype(source, result)) != result.dtype:
+        result = result.astype(natural)
+
+    if not elsewhere or not is_readable(result.dtype) or not (dtype is None or is_held(dtype)):
+        return from_numpy(call, op, values, result)
+    passed_on = {name: values[name] for name in ("device", "out", "req")}
+    return call(OPS["copy"], {"data": result, "dtype": dtype, **passed_on})
+
+
+ADAPTERS = {"copy": _copy, "array": _array}

@@ -1,0 +1,70 @@
+"""Anything array-like as a NumPy array that C can read or write."""
+
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from pkg.ffi import plain
+from pkg.ffi.dtypes import is_held
+from pkg.ffi.modes import default_float
+
+_PYTHON_VALUES = (list, tuple, float, int, range)
+
+
+def as_numpy(value: Any) -> NDArray[Any]:
+    """Without copying, where the value has memory of its own. Subclasses are kept."""
+    if not isinstance(value, numpy.ndarray) and hasattr(value, "__dlpack__"):
+        try:
+            return numpy.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError):
+            if not hasattr(value, "__array__"):
+                raise
+    return numpy.asanyarray(value)
+
+
+def natural_dtype(value: Any, array: NDArray[Any]) -> numpy.dtype[Any]:
+    """The dtype of `array`, made from `value`; the default float if NumPy chose float64 unasked."""
+    unasked = isinstance(value, _PYTHON_VALUES) and not isinstance(value, numpy.generic)
+    return default_float() if unasked and array.dtype == numpy.float64 else array.dtype
+
+
+def _native(dtype: numpy.dtype[Any]) -> numpy.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def is_readable(dtype: numpy.dtype[Any]) -> bool:
+    """Whether C holds this dtype in either byte order."""
+    return is_held(_native(dtype))
+
+
+def make_plain(array: NDArray[Any]) -> NDArray[Any]:
+    """A base-class view, or a copy if the byte order or the strides are odd."""
+    array = numpy.asarray(array)
+    return array if plain.is_array(array) else array.astype(_native(array.dtype), order="C")
+
+
+def as_input(subject: str, name: str, value: Any, keeps_doubles: bool) -> NDArray[Any]:
+    try:
+        array = as_numpy(value)
+    except ValueError as error:
+        raise ValueError(f"{subject}: {name} is not a regular array: {error}") from None
+    if not is_readable(array.dtype):
+        got = f"dtype {array.dtype}" if array.ndim or array is value else repr(value)
+        raise TypeError(f"{subject}: {name} must hold bools, integers or floats, got {got}")
+    if not keeps_doubles:
+        array = array.astype(natural_dtype(value, array), copy=False)
+    return make_plain(array)
+
+
+def as_writable(subject: str, out: Any) -> NDArray[Any]:
+    """The memory of one `out` as a NumPy array, never a copy."""
+    if isinstance(out, numpy.ndarray):
+        array = numpy.asarray(out)
+    elif hasattr(out, "__dlpack__"):
+        array = numpy.from_dlpack(out)
+    else:
+        raise TypeError(f"{subject}: out must be an array, got {type(out).__name__}")
+    if not array.flags.writeable:
+        raise ValueError(f"{subject}: out is read-only")
+    return array

@@ -1,0 +1,59 @@
+"""Makes real `def`s from the table, with straight-line bodies and no loop over arguments."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from pkg.ffi import plain
+from pkg.ffi.binding import Function
+from pkg.ffi.table import Arg, Kind, Op
+
+
+def define(op: Op, module: str, body: Iterable[str], names: dict[str, Any]) -> Function:
+    """A function with the operator's name, signature and docstring. `names` are its globals."""
+    source = "\n    ".join([f"def {op.name}({op.signature()}):", *body])
+    defaults = {f"_default_{arg.name}": arg.default for arg in op.args}
+    namespace = {**names, **defaults, "__name__": module}
+    exec(compile(source, f"<{module}.{op.name}>", "exec"), namespace)
+    function = namespace[op.name]
+    function.__doc__ = op.docstring()
+    # The very objects, since the body recognises a default by identity.
+    optional = [arg for arg in op.args if not arg.required]
+    function.__defaults__ = tuple(arg.default for arg in optional if not arg.keyword_only)
+    function.__kwdefaults__ = {arg.name: arg.default for arg in optional if arg.keyword_only}
+    return function  # type: ignore[no-any-return]
+
+
+def define_hot_path(
+    op: Op, module: str, unusual: Function, body: Iterable[str], names: dict[str, Any]
+) -> Function:
+    """The same, with `body` reached only when every argument is plain."""
+    forwarded = ", ".join(f"{arg.name}={arg.name}" for arg in op.args)
+    prologue = [f"if not ({plain.guard(op)}):", f"    return _unusual({forwarded})"]
+    return define(
+        op, module, [*prologue, *body], {**plain.GUARD_GLOBALS, **names, "_unusual": unusual}
+    )
+
+
+def for_given_fields(op: Op, statement: Callable[[Arg], str]) -> list[str]:
+    """`statement(arg)` for each parameter that is not left at its default or given as an array."""
+    lines = []
+    for arg in op.args:
+        if not arg.has_field:
+            continue
+        tests = [] if arg.required else [f"{arg.name} is not _default_{arg.name}"]
+        if arg.input >= 0:
+            tests.append(f"type({arg.name}) is not _ndarray")
+        lines.append(f"if {' and '.join(tests)}: {statement(arg)}" if tests else statement(arg))
+    return lines
+
+
+def inputs_expression(op: Op) -> str:
+    """The tuple of input arrays, with None for one that is absent."""
+    return "({})".format(
+        "".join(
+            f"{arg.name}, "
+            if arg.kind is Kind.TENSOR
+            else f"{arg.name} if type({arg.name}) is _ndarray else None, "
+            for arg in op.inputs
+        )
+    )

@@ -1,0 +1,38 @@
+"""The ctypes binding: each function prints its arguments, and `pkg.ffi.text` sends them."""
+
+from pkg.ffi import codegen, text
+from pkg.ffi.binding import Binding, Function
+from pkg.ffi.dtypes import CODES, NAMES
+from pkg.ffi.table import Arg, Kind, Op
+
+_GLOBALS = {"_text": text, "_CODES": CODES, "_NAMES": NAMES}
+
+
+def _send(arg: Arg) -> str:
+    value = f"str({arg.name}).encode()"
+    if arg.kind is Kind.DTYPE:
+        value = f"b'None' if {arg.name} is None else _NAMES[_CODES[{arg.name}]]"
+    return f"_keys.append({arg.name.encode()!r}); _values.append({value})"
+
+
+def _call(op: Op, infers: bool) -> str:
+    if op.splits:
+        whole = op.inputs[0].name
+        return f"bounds(_call, {whole})" if infers else f"split(_call, {whole}, out)"
+    inputs = codegen.inputs_expression(op)
+    if infers:
+        return f"infer(_call, {inputs})"
+    return f"run(_call, {inputs}, out)" if op.outputs else f"run_without_outputs(_call, {inputs})"
+
+
+def make_function(op: Op, module: str, unusual: Function, infers: bool) -> Function:
+    body = [
+        "_keys, _values = [], []",
+        *codegen.for_given_fields(op, _send),
+        f"_call = _text.text_arguments({op.name.encode()!r}, _keys, _values)",
+        f"return _text.{_call(op, infers)}",
+    ]
+    return codegen.define_hot_path(op, module, unusual, body, _GLOBALS)
+
+
+binding = Binding("ctypes", make_function)

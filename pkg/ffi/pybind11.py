@@ -1,0 +1,23 @@
+"""The pybind11 binding: each function is a compiled vectorcall entry point, with no Python frame."""
+
+import ctypes
+
+from pkg._library import make_error
+from pkg.ffi._pybind11 import make_function as _make_builtin
+from pkg.ffi._pybind11 import share as _share
+from pkg.ffi.binding import Binding, Function
+from pkg.ffi.dtypes import CODES, DEVICES, DTYPES
+from pkg.ffi.modes import DEFAULT_FLOAT, TRAINING
+from pkg.ffi.table import Op
+
+_share(CODES, DTYPES, DEVICES, TRAINING, make_error, ctypes.addressof(DEFAULT_FLOAT))
+
+
+def make_function(op: Op, module: str, unusual: Function, infers: bool) -> Function:
+    # inspect.signature reads a builtin's signature from this first line.
+    doc = f"{op.name}({op.signature()})\n--\n\n{op.docstring()}"
+    function: Function = _make_builtin(op, module, doc.encode(), unusual, infers)
+    return function
+
+
+binding = Binding("pybind11", make_function)

@@ -1,0 +1,150 @@
+"""Where every binding sends a call whose arguments are not all plain.
+
+It makes them plain, or raises, and calls the same binding again. An operator with options that are
+Python's alone first passes through its adapter, in `pkg.ffi.adapters`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from pkg.ffi import codegen, outputs
+from pkg.ffi.adapters import find_adapter
+from pkg.ffi.binding import Binding, Function
+from pkg.ffi.table import OPS, Kind, Op
+from pkg.ffi.values import describe, to_plain
+
+Values = dict[str, Any]
+
+_binders: dict[str, Callable[..., Values]] = {}
+
+
+def bind_arguments(op: Op) -> Callable[..., Values]:
+    """A function with the operator's signature that returns all its arguments by name."""
+    if op.name not in _binders:
+        pairs = ", ".join(f"{arg.name!r}: {arg.name}" for arg in op.args)
+        _binders[op.name] = codegen.define(op, __name__, [f"return {{{pairs}}}"], {})
+    return _binders[op.name]
+
+
+def plain_values(op: Op, values: Values) -> Values:
+    """All of `values` but `out` and `req`, made plain."""
+    plain = {}
+    for arg in op.args:
+        if arg.name not in values or arg.name in ("out", "req"):
+            continue
+        value = values[arg.name]
+        if arg.kind is not Kind.HOST:
+            plain[arg.name] = to_plain(op, arg, value)
+        elif value is not arg.default:
+            raise ValueError(f"{op.name}: {arg.name}={describe(value)} is not supported here")
+    return plain
+
+
+def plain_reqs(op: Op, out: Any, req: Any) -> list[str]:
+    """One request for each of the caller's outputs."""
+    arg = next(arg for arg in op.args if arg.name == "req")
+    items = outputs.items_of(out)
+    given = outputs.items_of(req) if isinstance(req, tuple | list) else [req] * len(items)
+    if len(given) != len(items):
+        raise ValueError(f"{op.name}: req has {len(given)} items and out has {len(items)}")
+    reqs = [to_plain(op, arg, item) for item in given]
+    for item, item_req in zip(items, reqs, strict=True):
+        if out is None or not op.optional_outputs:
+            outputs.check_req(op.name, item, item_req)
+    return reqs
+
+
+class Call:
+    """Runs operators on one binding, with arguments of any sort."""
+
+    runs = True
+
+    def __init__(self, binding: Binding) -> None:
+        self.binding = binding
+
+    def adapt(self, op: Op, values: Values) -> Any:
+        """`values` holds every argument of the signature."""
+        if (ctx := values.pop("ctx", None)) is not None:
+            if values["device"] is not None:
+                raise TypeError(f"{op.name}: give `device` or its older name `ctx`, not both")
+            values["device"] = ctx
+        adapter = find_adapter(op.name)
+        return adapter(self, op, values) if adapter else self(op, values)
+
+    def __call__(self, op: Op, values: Values) -> Any:
+        """Past the adapter. `values` may leave arguments out."""
+        plain = plain_values(op, values)
+        out, req = values.get("out"), values.get("req", "write")
+        if out is None and type(req) is str and req == "write":
+            return self.run(op, plain)
+        reqs = plain_reqs(op, out, req)
+        if out is None:
+            return self.run(op, plain)
+        return self._run_into(op, plain, out, reqs)
+
+    def run(self, op: Op, plain: Values) -> Any:
+        return self.binding.function(op)(**plain)
+
+    def infer(self, op: Op, plain: Values) -> Any:
+        return self.binding.function(op, infers=True)(**plain)
+
+    def allocate(self, shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> NDArray[Any]:
+        return numpy.empty(shape, dtype)
+
+    def _run_into(self, op: Op, plain: Values, out: Any, reqs: list[str]) -> Any:
+        given = outputs.items_of(out)
+        if not op.optional_outputs and any(item is None for item in given):
+            given = self._complete(op, plain, given)
+        targets = outputs.PlainOutputs(op.name, given)
+        if len(set(reqs)) <= 1:
+            self.run(op, {**plain, "out": tuple(targets.arrays), "req": (*reqs, "write")[0]})
+        else:
+            self._run_with_mixed_reqs(op, plain, targets.arrays, reqs)
+        if self.runs:
+            targets.finish()
+        return given if op.splits else tuple(given) if isinstance(out, tuple | list) else out
+
+    def _complete(self, op: Op, plain: Values, given: list[Any]) -> list[Any]:
+        """None in a tuple asks for a new array."""
+        if op.splits:
+            specs = [(view.shape, view.dtype) for view in self.binding.function(op)(**plain)]
+        else:
+            specs = [spec[:2] for spec in self.infer(op, plain)]
+        outputs.check_count(op.name, len(specs), len(given))
+        return [
+            numpy.empty(*spec) if item is None else item
+            for item, spec in zip(given, specs, strict=True)
+        ]
+
+    def _run_with_mixed_reqs(
+        self, op: Op, plain: Values, targets: list[Any], reqs: list[str]
+    ) -> None:
+        results = [None if item is None else numpy.empty_like(item) for item in targets]
+        self.run(op, {**plain, "out": tuple(results)})
+        for result, target, req in zip(results, targets, reqs, strict=True):
+            if target is not None:
+                self.run(OPS["copy"], {"data": result, "out": target, "req": req})
+
+
+class DryCall(Call):
+    """Makes every check and computes nothing. Its results have shapes and dtypes, and no data."""
+
+    runs = False
+
+    def run(self, op: Op, plain: Values) -> Any:
+        if "out" in plain:
+            return super().run(op, {**plain, "req": "null"})
+        if op.splits:
+            return super().run(op, plain)
+        return [self.allocate(shape, dtype) for shape, dtype, _ in self.infer(op, plain)]
+
+    def allocate(self, shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> NDArray[Any]:
+        return numpy.broadcast_to(numpy.empty((), dtype), shape)
+
+
+def make_handler(binding: Binding, op: Op) -> Function:
+    bind, adapt = bind_arguments(op), Call(binding).adapt
+    return lambda *args, **kwargs: adapt(op, bind(*args, **kwargs))

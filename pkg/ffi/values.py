@@ -1,0 +1,135 @@
+"""Unusual parameter values as plain ones, or the error that every binding raises for them."""
+
+import ctypes
+import numbers
+import operator
+import reprlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from pkg._library import check, declare
+from pkg.ffi.arrays import as_input
+from pkg.ffi.dtypes import CPU, DEVICES, is_held
+from pkg.ffi.plain import INT_LIMIT
+from pkg.ffi.table import Arg, Kind, Op
+
+_parse_device = declare("tw_device_parse", ctypes.c_int32, ctypes.c_char_p, ctypes.c_void_p)
+
+
+def describe(value: Any) -> str:
+    if isinstance(value, int) and value.bit_length() > 128:
+        return f"an integer of {value.bit_length()} bits"
+    return reprlib.repr(value)
+
+
+def _unwrap(value: Any) -> Any:
+    """A NumPy scalar, or any library's 0-d array, as the Python number."""
+    return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
+
+
+def _to_int(value: Any, arg: Arg) -> int:
+    value = _unwrap(value)
+    if isinstance(value, bool):
+        raise TypeError
+    whole = int(operator.index(value))
+    if not -INT_LIMIT < whole < INT_LIMIT:
+        raise OverflowError
+    return whole
+
+
+def _to_float(value: Any, arg: Arg) -> float:
+    value = _unwrap(value)
+    if not isinstance(value, numbers.Real):
+        raise TypeError
+    return float(value)
+
+
+def _to_bool(value: Any, arg: Arg) -> bool:
+    value = _unwrap(value)
+    if not isinstance(value, int) or value not in (0, 1):
+        raise TypeError
+    return bool(value)
+
+
+def _to_choice(value: Any, arg: Arg) -> str:
+    if not isinstance(value, str):
+        raise TypeError
+    return arg.choices[arg.choices.index(value)]
+
+
+def _to_scalar(value: Any, arg: Arg) -> float:
+    value = _unwrap(value)
+    if not isinstance(value, int):
+        return _to_float(value, arg)
+    if not -INT_LIMIT <= value < 2 * INT_LIMIT:
+        raise OverflowError
+    return value if isinstance(value, bool) else int(value)
+
+
+def _to_ints(value: Any, arg: Arg) -> int | list[int]:
+    value = _unwrap(value)
+    if isinstance(value, str | bytes | set | dict) or not hasattr(value, "__len__"):
+        return _to_int(value, arg)
+    return [_to_int(item, arg) for item in value]
+
+
+def _to_dtype(value: Any, arg: Arg) -> numpy.dtype[Any]:
+    try:
+        dtype: numpy.dtype[Any] = numpy.dtype(value)
+    except (ValueError, SyntaxError):
+        raise TypeError from None
+    if not is_held(dtype):
+        raise TypeError
+    return dtype
+
+
+def _to_device(value: Any, arg: Arg) -> str:
+    if not isinstance(value, str) and type(value).__name__.lower() != "device":
+        raise TypeError
+    if "\0" in str(value):
+        raise ValueError
+    device = (ctypes.c_int32 * 2)()
+    check(_parse_device(str(value).encode(), device))
+    name = "cpu" if device[0] == CPU else f"cuda:{device[1]}"
+    if name not in DEVICES:
+        raise ValueError
+    return name
+
+
+_CONVERTERS: dict[Kind, tuple[Callable[[Any, Arg], Any], str]] = {
+    Kind.INT: (_to_int, "an integer"),
+    Kind.FLOAT: (_to_float, "a number"),
+    Kind.BOOL: (_to_bool, "True or False"),
+    Kind.ENUM: (_to_choice, "one of {}"),
+    Kind.SCALAR: (_to_scalar, "a number"),
+    Kind.INTS: (_to_ints, "an integer or a sequence of integers"),
+    Kind.DTYPE: (_to_dtype, "a bool, integer or float dtype in native byte order"),
+    Kind.DEVICE: (_to_device, "'cpu', 'cuda' or 'cuda:N'"),
+}
+
+
+def _is_array_like(value: Any) -> bool:
+    if isinstance(value, numpy.generic):
+        return False
+    return isinstance(value, list | tuple | range | memoryview) or any(
+        hasattr(value, protocol) for protocol in ("__array__", "__dlpack__", "__array_interface__")
+    )
+
+
+def to_plain(op: Op, arg: Arg, value: Any) -> Any:
+    """For any argument but `out` and those that an adapter handles."""
+    if (value is arg.default and not arg.required) or (value is None and arg.optional):
+        return value
+    if arg.kind is Kind.TENSOR or (arg.input >= 0 and _is_array_like(value)):
+        return as_input(op.name, arg.name, value, arg.keeps_doubles)
+    convert, expectation = _CONVERTERS[arg.kind]
+    try:
+        return convert(value, arg)
+    except OverflowError:
+        raise OverflowError(f"{op.name}: {arg.name} is too large: {describe(value)}") from None
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        expected = expectation.format(arg.choices)
+        raise kind(f"{op.name}: {arg.name} must be {expected}, got {describe(value)}") from None

@@ -1,0 +1,12 @@
+"""Operators beyond NumPy's, with MXNet 2.0's names."""
+
+from pkg import ffi as _ffi
+from pkg.npx._devices import asnumpy as asnumpy
+from pkg.npx._devices import cpu as cpu
+from pkg.npx._devices import gpu as gpu
+from pkg.npx._devices import num_gpus as num_gpus
+from pkg.npx._devices import waitall as waitall
+from pkg.npx._infer import infer as infer
+from pkg.npx._modes import set_np as set_np
+
+_ffi.bind().install(globals())

@@ -1,0 +1,37 @@
+"""Naming devices, waiting for them, and bringing arrays to the host."""
+
+import operator
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from pkg.ffi.arrays import as_numpy
+
+
+def cpu(device_id: int = 0) -> str:
+    """The value of `device=` for the CPU."""
+    if operator.index(device_id) != 0:
+        raise ValueError(f"cpu: device_id must be 0, got {device_id}")
+    return "cpu"
+
+
+def gpu(device_id: int = 0) -> str:
+    """The value of `device=` for a GPU."""
+    if operator.index(device_id) < 0:
+        raise ValueError(f"gpu: device_id must not be negative, got {device_id}")
+    return f"cuda:{operator.index(device_id)}"
+
+
+def num_gpus() -> int:
+    """The number of usable GPUs: 0, since the library has no CUDA back end."""
+    return 0
+
+
+def waitall() -> None:
+    """Wait for queued work. CPU operators finish before they return, so they queue none."""
+
+
+def asnumpy(array: Any) -> NDArray[Any]:
+    """Any array as a `numpy.ndarray`. One that is already in host memory is not copied."""
+    return as_numpy(array).view(numpy.ndarray) if type(array) is not numpy.ndarray else array

@@ -1,0 +1,52 @@
+"""Fixtures that run a test on every binding and every instruction set."""
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import pkg
+from pkg import _config
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "thorough", settings.get_profile("quick"), derandomize=False, max_examples=2000
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=pkg.ffi.BINDING_NAMES)
+def binding(request):
+    return pkg.bind(request.param)
+
+
+@pytest.fixture
+def np(binding):
+    return binding.np
+
+
+@pytest.fixture
+def npx(binding):
+    return binding.npx
+
+
+@pytest.fixture(params=_config.available_isas())
+def isa(request):
+    previous = _config.get_isa()
+    _config.set_isa(request.param)
+    yield request.param
+    _config.set_isa(previous)
+
+
+@pytest.fixture(autouse=True)
+def _restore_settings():
+    threads = pkg.get_num_threads()
+    yield
+    pkg.npx.set_np()
+    if pkg.get_num_threads() != threads:
+        pkg.set_num_threads(threads)

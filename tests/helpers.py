@@ -1,0 +1,83 @@
+"""Arrays in awkward layouts, exact comparison, and running a script in a fresh interpreter."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy
+
+ROOT = Path(__file__).parent.parent
+INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+FLOATS = ["float16", "float32", "float64"]
+DTYPES = ["bool", *INTEGERS, *FLOATS]
+
+
+def _reversed(array):
+    return numpy.flip(numpy.flip(array).copy()) if array.ndim else array.copy()
+
+
+def _every_other(array):
+    wide = numpy.zeros((*array.shape, 2), array.dtype)
+    wide[..., 0] = array
+    return wide[..., 0]
+
+
+def _misaligned(array):
+    memory = numpy.zeros(array.nbytes + 1, numpy.uint8)
+    shifted = numpy.ndarray(array.shape, array.dtype, memory, offset=1)
+    shifted[...] = array
+    return shifted
+
+
+def _record_field(array):
+    records = numpy.zeros(array.shape, [("pad", "u1"), ("value", array.dtype)])
+    records["value"] = array
+    return records["value"]
+
+
+# Each makes a new, writable array with the same values.
+LAYOUTS = {
+    "dense": lambda array: array.copy(),
+    "fortran": lambda array: array.copy(order="F"),
+    "reversed": _reversed,
+    "every_other": _every_other,
+    "misaligned": _misaligned,
+    "swapped": lambda array: array.astype(array.dtype.newbyteorder()),
+    "record_field": _record_field,
+}
+
+
+def random_array(shape, dtype="float32", seed=0):
+    rng, dtype = numpy.random.default_rng(seed), numpy.dtype(dtype)
+    if dtype.kind == "f":
+        return numpy.asarray(rng.standard_normal(shape)).astype(dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (numpy.iinfo(dtype).min, numpy.iinfo(dtype).max)
+    return numpy.asarray(rng.integers(low, high, shape, dtype, endpoint=True))
+
+
+def assert_identical(actual, expected):
+    """Same shape, dtype (byte order aside) and values, signs of zeros included."""
+    actual, expected = numpy.asarray(actual), numpy.asarray(expected)
+    assert actual.shape == expected.shape
+    assert numpy.can_cast(actual.dtype, expected.dtype, "equiv"), (actual.dtype, expected.dtype)
+    numpy.testing.assert_array_equal(actual, expected)
+    if expected.dtype.kind == "f":
+        zeros = expected == 0
+        numpy.testing.assert_array_equal(
+            numpy.signbit(actual[zeros]), numpy.signbit(expected[zeros])
+        )
+
+
+def run_python(script, *, check=True, timeout=120, **environment):
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(script)],
+        env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    if check:
+        assert result.returncode == 0, result.stderr
+    return result
