@@ -8,7 +8,8 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DTWINOPS_WERROR=ON
 C_SOURCES = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cpp' -o -name '*.inc')
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-c test-python lint format generate bench bench-peers clean
+.PHONY: help build test test-c test-python test-large test-peers lint format generate \
+  bench bench-peers bench-ops clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  make %-14s %s\n", $$1, $$2}'
@@ -38,6 +39,13 @@ test-c: build/sanitized/build.ninja ## Run the C tests under ASan and UBSan
 test-python: build ## Run the Python tests; pass pytest's options in ARGS
 	$(BIN)/python -m pytest -q $(ARGS)
 
+test-large: build ## Test on more than 2^31 elements; needs 10 GB of memory
+	$(BIN)/python -m pytest -q -o addopts= tests/large $(ARGS)
+
+test-peers: build ## Compare results with PyTorch, onnxruntime and MXNet
+	$(BIN)/python -m bench.peers.environments
+	.peers/main/bin/python -m pytest -q -o addopts= tests/peers $(ARGS)
+
 lint: build ## Check style and types; the build itself makes warnings errors
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -53,10 +61,13 @@ generate: build ## Rewrite the type stubs and the operator reference from the ta
 	$(BIN)/python -m tools.generate
 
 bench: build ## Time each calling convention, in about a minute; ARGS="-k split" narrows it
-	$(BIN)/python -m pytest -q bench/conventions $(ARGS)
+	$(BIN)/python -m pytest -q bench/conventions --benchmark-quiet $(ARGS)
 
 bench-peers: build ## Time the same work beside PyTorch, onnxruntime, MKL and MXNet
 	$(BIN)/python -m bench.peers $(ARGS)
+
+bench-ops: build ## Time operators from C, forward and backward; ARGS="dropout 8x8 p=0.1" names one
+	$(BIN)/python -m bench.ops $(ARGS)
 
 clean: ## Remove what was built, but not the virtual environments
 	rm -rf build dist pkg/lib pkg/include pkg/ffi/*.so

@@ -48,10 +48,13 @@ def _submodule(name: str) -> ModuleType:
 
 
 def numpy_names() -> dict[str, Any]:
+    """All but `random`, which is ours."""
     loaded = {name: value for name, value in vars(numpy).items() if not name.startswith("_")}
     lazy = {name for name in (*dir(numpy), *numpy.__all__) if not name.startswith("_")} - set(
         loaded
     )
+    lazy.discard("random")
+    loaded.pop("random", None)
     if lazy and _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
     submodules = {name: _submodule(f"numpy.{name}") for name in lazy}

@@ -1,0 +1,7 @@
+add_library(c_loop MODULE loop.c)
+add_executable(runner runner.c loop.c)
+foreach(target c_loop runner)
+  target_link_libraries(${target} PRIVATE twinops)
+  target_compile_definitions(${target} PRIVATE _POSIX_C_SOURCE=200809L)
+  set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET default)
+endforeach()

@@ -13,7 +13,8 @@ class Code:
     """One library's way to do the work. `expression` is timed, and its value is the result.
 
     Both parts see the workload's arrays and their own library: `np` and `npx` (Twinops's, NumPy's
-    or MXNet's), `torch` and `F`, `onnx_session` or `mkl`. For PyTorch and MXNet the arrays have
+    or MXNet's), `torch` and `F`, or what bench/peers/libraries.py offers for onnxruntime and MKL.
+    For PyTorch and MXNet the arrays have
     been converted to that library's type. Setup statements are separated by newlines.
     """
 

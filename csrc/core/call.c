@@ -7,6 +7,7 @@
 #include "core/device.h"
 #include "core/library.h"
 #include "core/params.h"
+#include "core/plan.h"
 
 static bool is_absent(const tw_tensor *tensor) {
   return tensor->dtype == TW_NO_DTYPE && !tensor->data;
@@ -14,7 +15,7 @@ static bool is_absent(const tw_tensor *tensor) {
 
 static void set_absent(twi_array *array) { *array = (twi_array){0}; }
 
-static tw_status adopt_inputs(twi_call *call, const tw_tensor *inputs, int64_t count) {
+tw_status twi_adopt_inputs(twi_call *call, const tw_tensor *inputs, int64_t count, bool complete) {
   const tw_op *op = call->op;
   if (count < 0 || count > op->input_count || (count && !inputs)) {
     return TWI_FAIL(call, TW_TYPE_ERROR, "takes at most %d input arrays, got %" PRId64,
@@ -24,15 +25,21 @@ static tw_status adopt_inputs(twi_call *call, const tw_tensor *inputs, int64_t c
   for (int32_t i = 0; i < op->input_count; i++) {
     const twi_arg *arg = op->input_args[i];
     twi_array *input = &call->inputs[i];
-    if (i >= count || is_absent(&inputs[i])) {
-      if (!arg->fallback) return TWI_FAIL(call, TW_TYPE_ERROR, "%s is required", arg->name);
+    const bool given = i < count && !is_absent(&inputs[i]);
+    if (op->plan && twi_is_present(&op->plan->fixed[i])) {
+      if (given) return TWI_FAIL(call, TW_TYPE_ERROR, "%s is fixed in the plan", arg->name);
+      *input = op->plan->fixed[i];
+    } else if (given) {
+      TWI_TRY(twi_array_from_tensor(input, &inputs[i], !(arg->flags & TW_ARG_SHAPE_ONLY), op->name,
+                                    arg->name));
+      TWI_TRY(twi_resolve_device(&input->device, op->name));
+    } else {
+      if (!arg->fallback && complete)
+        return TWI_FAIL(call, TW_TYPE_ERROR, "%s is required", arg->name);
       set_absent(input);
       call->kernel_dtypes[i] = TW_NO_DTYPE;
       continue;
     }
-    TWI_TRY(twi_array_from_tensor(input, &inputs[i], !(arg->flags & TW_ARG_SHAPE_ONLY), op->name,
-                                  arg->name));
-    TWI_TRY(twi_resolve_device(&input->device, op->name));
     call->kernel_dtypes[i] = input->dtype;
     if (!first) {
       first = arg->name;
@@ -46,8 +53,8 @@ static tw_status adopt_inputs(twi_call *call, const tw_tensor *inputs, int64_t c
   return TW_OK;
 }
 
-tw_status twi_begin_call(twi_call *call, const tw_op *op, const void *params,
-                         const tw_tensor *inputs, int64_t input_count, const tw_context *context) {
+tw_status twi_open_call(twi_call *call, const tw_op *op, const void *params,
+                        const tw_context *context) {
   TWI_TRY(twi_ready());
   if (!op) return twi_error(TW_VALUE_ERROR, NULL, "the operator is NULL");
   call->op = op;
@@ -57,10 +64,18 @@ tw_status twi_begin_call(twi_call *call, const tw_op *op, const void *params,
   };
   call->device = (tw_device){TW_NO_DEVICE, 0};
   call->packed = NULL;
-  TWI_TRY(twi_adopt_params(call, params));
-  if (op->check) TWI_TRY(op->check(call));
+  call->workspace_bytes = 0;
   TWI_TRY(twi_adopt_context(call, context));
-  return adopt_inputs(call, inputs, input_count);
+  if (!op->plan) {
+    TWI_TRY(twi_adopt_params(call, params));
+    return op->check ? op->check(call) : TW_OK;
+  }
+  if (params)
+    return TWI_FAIL(call, TW_VALUE_ERROR, "a plan has its own parameters, so params must be NULL");
+  call->params = op->defaults;
+  call->packed = op->plan->packed;
+  call->team.isa = op->plan->isa;
+  return TW_OK;
 }
 
 tw_status twi_adopt_output(const twi_call *call, twi_array *output, const tw_tensor *tensor) {

@@ -3,9 +3,19 @@
 
 #include "core/op.h"
 
-// Checks the parameters, the context and the inputs.
-tw_status twi_begin_call(twi_call *call, const tw_op *op, const void *params,
-                         const tw_tensor *inputs, int64_t input_count, const tw_context *context);
+// Checks the parameters and the context.
+tw_status twi_open_call(twi_call *call, const tw_op *op, const void *params,
+                        const tw_context *context);
+
+// Checks the inputs. Unless they are `complete`, required ones may be absent.
+tw_status twi_adopt_inputs(twi_call *call, const tw_tensor *inputs, int64_t count, bool complete);
+
+TWI_INLINE tw_status twi_begin_call(twi_call *call, const tw_op *op, const void *params,
+                                    const tw_tensor *inputs, int64_t input_count,
+                                    const tw_context *context) {
+  TWI_TRY(twi_open_call(call, op, params, context));
+  return twi_adopt_inputs(call, inputs, input_count, true);
+}
 
 // Runs the operator's inference, and holds the caller's outputs, if any, to its result.
 tw_status twi_infer_call(twi_call *call, const tw_tensor *outputs, int64_t output_count);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "core/call.h"
+#include "core/global_stream.h"
 #include "core/memory.h"
 #include "cpu/copy.h"
 
@@ -75,6 +76,12 @@ static twi_array redirect(twi_array *array, tw_dtype dtype, char **memory) {
   return original;
 }
 
+TWI_INLINE tw_status run_kernel(twi_call *call) {
+  if (call->op->check_data) TWI_TRY(call->op->check_data(call));
+  if (call->specs[0].draws) call->stream = twi_stream_for(call->context, call->specs[0].draws);
+  return call->op->cpu(call);
+}
+
 static tw_status run_staged(twi_call *call, staging plan, int32_t req, char *memory) {
   twi_copy_kernel *copy = TWI_KERNEL(call->team.isa, twi_cpu_copy);
   for (int32_t i = 0; i < call->op->input_count; i++) {
@@ -90,7 +97,7 @@ static tw_status run_staged(twi_call *call, staging plan, int32_t req, char *mem
     if (call->req == TW_REQ_ADD)
       TWI_TRY(copy(&call->team, &call->outputs[i], &targets[i], TW_REQ_WRITE));
   }
-  TWI_TRY(call->op->cpu(call));
+  TWI_TRY(run_kernel(call));
   for (int64_t i = 0; i < call->output_count; i++) {
     if (!(plan.outputs >> i & 1)) continue;
     TWI_TRY(copy(&call->team, &targets[i], &call->outputs[i],
@@ -103,6 +110,7 @@ tw_status twi_start_run(twi_call *call, twi_workspace *workspace, int64_t bytes,
   const tw_context *context = call->context;
   workspace->memory = workspace->small;
   workspace->allocated = NULL;
+  call->workspace_bytes = bytes;
   if (bytes && context->workspace) {
     if (context->workspace_bytes < twi_with_alignment_slack(bytes)) {
       return TWI_FAIL(call, TW_VALUE_ERROR,
@@ -138,10 +146,11 @@ tw_status twi_execute(twi_call *call, int32_t req, bool outputs_are_new) {
   twi_workspace workspace;
   TWI_TRY(twi_start_run(call, &workspace, plan.bytes, plan.work));
   call->scratch = workspace.memory;
+
   const tw_status status =
       plan.inputs | plan.outputs
           ? run_staged(call, plan, req, workspace.memory + padded(call->scratch_bytes))
-          : call->op->cpu(call);
+          : run_kernel(call);
   if (workspace.allocated) twi_free(workspace.allocated);
   return status;
 }

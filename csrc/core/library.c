@@ -5,9 +5,11 @@
 
 #include "core/cpu_count.h"
 #include "core/error.h"
+#include "core/global_stream.h"
 #include "core/isa.h"
 #include "core/op.h"
 #include "core/pool.h"
+#include "core/profiler.h"
 
 #define STRINGIFY(x) #x
 #define VERSION_TEXT(major, minor, patch) STRINGIFY(major) "." STRINGIFY(minor) "." STRINGIFY(patch)
@@ -22,6 +24,8 @@ const char *tw_version(void) {
 
 static void initialise(void) {
   twi_pool_init();
+  twi_global_stream_init();
+  twi_profiler_init();
   failure = twi_table_init();
   if (!failure) failure = twi_isa_init();
   if (!failure) failure = twi_thread_limit_init();

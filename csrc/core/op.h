@@ -7,6 +7,7 @@
 #include "core/team.h"
 
 enum {
+  TWI_MAX_OPS = 128,
   TWI_MAX_ARGS = 32,
   TWI_MAX_INPUTS = 12,
   TWI_MAX_OUTPUTS = 4,
@@ -24,6 +25,7 @@ typedef struct twi_arg {
   uint32_t flags;
   const char *choices;
   const char *alias;
+  const char *field_name;  // where it differs from `name`
 } twi_arg;
 
 // The C type of each kind's field, by which TWI_PARAM refuses to compile a mismatch.
@@ -106,6 +108,8 @@ typedef struct twi_call {
   char *scratch;      // aligned to a cache line
   twi_stream stream;  // where to start reading, if specs[0].draws is not 0
 
+  int64_t workspace_bytes;  // that the run took, for the profiler
+
   // Full-sized copies, used when the caller was compiled against an older header.
   tw_context grown_context;
   _Alignas(8) char grown_params[TWI_MAX_PARAMS_BYTES];
@@ -152,6 +156,9 @@ struct tw_op {
   tw_status (*pack)(twi_call *call, void **packed);
   // Checks the arguments and describes the outputs. It reads no tensor's data.
   tw_status (*infer)(twi_call *call);
+  // Optional: the checks that read the inputs, as the kernel will see them. It runs before anything
+  // is drawn or written.
+  tw_status (*check_data)(twi_call *call);
   // Skipped when the outputs are all empty or the request is null.
   tw_status (*cpu)(twi_call *call);
   // A split has this in place of the two above.
@@ -159,10 +166,13 @@ struct tw_op {
                    twi_cuts *cuts);
 
   // Worked out from the above at first use.
-  int32_t input_count, field_count;
+  int32_t index, input_count, field_count;
   const twi_arg *input_args[TWI_MAX_INPUTS];
   twi_field_check field_checks[TWI_MAX_ARGS];
   _Alignas(8) char defaults[TWI_MAX_PARAMS_BYTES];
+
+  // Set in the copy that a plan holds, whose `defaults` are its parameters.
+  const tw_plan *plan;
 };
 
 #define TWI_SIGNATURE(type, table) \

@@ -3,9 +3,8 @@
 #include <string.h>
 
 #include "core/call.h"
-#include "core/library.h"
 #include "core/memory.h"
-#include "core/params.h"
+#include "core/profiler.h"
 #include "cpu/copy.h"
 
 typedef struct piece {
@@ -30,14 +29,13 @@ static piece piece_at(const twi_cuts *cuts, int64_t index) {
 
 tw_status tw_bounds(const tw_op *op, const void *params, const int64_t *shape, int32_t ndim,
                     int64_t *bounds, int64_t capacity) {
-  TWI_TRY(twi_ready());
+  const int64_t started = twi_profile_start();
   if (!op || !op->cut || !bounds || capacity < 2 || ndim < 0 || (ndim && !shape)) {
     return twi_error(TW_VALUE_ERROR, "tw_bounds",
                      "needs a split, a shape and room for two numbers");
   }
   twi_call call;
-  call.op = op;
-  TWI_TRY(twi_adopt_params(&call, params));
+  TWI_TRY(twi_open_call(&call, op, params, NULL));
   twi_cuts cuts;
   TWI_TRY(op->cut(op, call.params, shape, ndim, &cuts));
   bounds[0] = cuts.axis;
@@ -48,7 +46,7 @@ tw_status tw_bounds(const tw_op *op, const void *params, const int64_t *shape, i
     bounds[2 + 2 * i] = bound.start;
     bounds[3 + 2 * i] = bound.length;
   }
-  return TW_OK;
+  return twi_profile_end(started, &call, TW_OK);
 }
 
 static tw_status cut_input(twi_call *call, twi_cuts *cuts) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/call.h"
+#include "core/profiler.h"
 
 // Stands for a list of no outputs, since NULL tells twi_infer_call that they are yet to be made.
 static const tw_tensor no_outputs[1];
@@ -27,19 +28,21 @@ tw_status tw_infer(const tw_op *op, const void *params, const tw_tensor *inputs,
 
 tw_status tw_run(const tw_op *op, const void *params, const tw_tensor *inputs, int64_t input_count,
                  const tw_tensor *outputs, int64_t output_count, const tw_context *context) {
+  const int64_t started = twi_profile_start();
   twi_call call;
   TWI_TRY(twi_begin_call(&call, op, params, inputs, input_count, context));
   if (!outputs) {
     outputs = no_outputs;
     output_count = 0;
   }
-  if (op->cut) return twi_run_pieces(&call, outputs, output_count);
+  if (op->cut) return twi_profile_end(started, &call, twi_run_pieces(&call, outputs, output_count));
   TWI_TRY(twi_infer_call(&call, outputs, output_count));
-  return twi_execute(&call, call.context->req, false);
+  return twi_profile_end(started, &call, twi_execute(&call, call.context->req, false));
 }
 
 tw_status tw_apply(const tw_op *op, const void *params, const tw_tensor *inputs,
                    int64_t input_count, tw_output_allocator allocate, const tw_context *context) {
+  const int64_t started = twi_profile_start();
   twi_call call;
   TWI_TRY(twi_begin_call(&call, op, params, inputs, input_count, context));
   if (op->cut || !allocate || call.context->req != TW_REQ_WRITE) {
@@ -61,7 +64,8 @@ tw_status tw_apply(const tw_op *op, const void *params, const tw_tensor *inputs,
     dense &= twi_is_dense(&call.outputs[i]);
     flags_of_all &= spec->flags;
   }
-  return twi_execute(&call, flags_of_all & TW_SPEC_LAZY_ZEROS ? TW_REQ_NULL : TW_REQ_WRITE, dense);
+  const int32_t req = flags_of_all & TW_SPEC_LAZY_ZEROS ? TW_REQ_NULL : TW_REQ_WRITE;
+  return twi_profile_end(started, &call, twi_execute(&call, req, dense));
 }
 
 tw_status tw_workspace_size(const tw_op *op, const void *params, const tw_tensor *inputs,

@@ -11,8 +11,7 @@
 TWI_OP_FILES(DECLARE_FILE)
 static tw_op *const *const files[] = {TWI_OP_FILES(LIST_FILE)};
 
-enum { MAX_OPS = 128 };
-static tw_op *ops[MAX_OPS];
+static tw_op *ops[TWI_MAX_OPS];
 static int64_t op_count;
 
 int32_t twi_find_word(const char *list, const char *word, size_t length) {
@@ -61,9 +60,10 @@ static tw_status derive(tw_op *op) {
 tw_status twi_table_init(void) {
   for (int file = 0; file < TWI_COUNT(files); file++) {
     for (tw_op *const *op = files[file]; *op; op++) {
-      if (op_count == MAX_OPS)
+      if (op_count == TWI_MAX_OPS)
         return twi_error(TW_RUNTIME_ERROR, NULL, "there are too many operators");
       TWI_TRY(derive(*op));
+      (*op)->index = (int32_t)op_count;
       ops[op_count++] = *op;
     }
   }
@@ -130,6 +130,7 @@ const char *tw_arg_text(const tw_op *op, int64_t index, int32_t field) {
     case TW_ARG_DEFAULT: return or_empty(arg->fallback);
     case TW_ARG_CHOICES: return or_empty(arg->choices);
     case TW_ARG_ALIAS: return or_empty(arg->alias);
+    case TW_ARG_FIELD: return arg->field_name ? arg->field_name : arg->name;
     default: return NULL;
   }
 }

@@ -82,6 +82,27 @@ TWI_INLINE vf64 v_splat_f64(double value) { return value - (vf64){0}; }
 TWI_INLINE vu32 v_splat_u32(uint32_t value) { return value + (vu32){0}; }
 TWI_INLINE vu64 v_splat_u64(uint64_t value) { return value + (vu64){0}; }
 
+// ---- Shuffles within each 16 bytes, which cost one instruction everywhere
+
+#define V_EVENS(i) (((i) & ~3) + ((i) & 1) * 2 + ((i) & 2 ? V32_LANES : 0))
+#define V_ODDS(i) (V_EVENS(i) + 1)
+#define V_ZIP_LOW(i) (((i) & ~3) + ((i) >> 1 & 1) + ((i) & 1 ? V32_LANES : 0))
+#define V_ZIP_HIGH(i) (V_ZIP_LOW(i) + 2)
+#define V_ZIP_LOW64(i) (((i) & ~1) + ((i) & 1 ? V64_LANES : 0))
+#define V_ZIP_HIGH64(i) (V_ZIP_LOW64(i) + 1)
+
+// a0 a2 b0 b2, and a1 a3 b1 b3. Only the float shuffle does this in one step on x86.
+TWI_INLINE vu32 v_quad_evens(vu32 a, vu32 b) {
+  return (vu32)V_SHUFFLE32((vf32)a, (vf32)b, V_EVENS);
+}
+TWI_INLINE vu32 v_quad_odds(vu32 a, vu32 b) { return (vu32)V_SHUFFLE32((vf32)a, (vf32)b, V_ODDS); }
+// a0 b0 a1 b1, and a2 b2 a3 b3: the inverse of the two above.
+TWI_INLINE vu32 v_quad_zip_low(vu32 a, vu32 b) { return V_SHUFFLE32(a, b, V_ZIP_LOW); }
+TWI_INLINE vu32 v_quad_zip_high(vu32 a, vu32 b) { return V_SHUFFLE32(a, b, V_ZIP_HIGH); }
+// a0 b0, and a1 b1: their own inverse.
+TWI_INLINE vu64 v_pair_zip_low(vu64 a, vu64 b) { return V_SHUFFLE64(a, b, V_ZIP_LOW64); }
+TWI_INLINE vu64 v_pair_zip_high(vu64 a, vu64 b) { return V_SHUFFLE64(a, b, V_ZIP_HIGH64); }
+
 // ---- Loads and stores
 
 TWI_INLINE vu32 v_load_bits(const void *source) {
@@ -227,6 +248,21 @@ TWI_INLINE vf64 v_fma_f64(vf64 a, vf64 b, vf64 c) {
   return (vf64)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b);
 #else
   return a * b + c;
+#endif
+}
+
+// The 64-bit products of the low halves of each 64-bit lane.
+TWI_INLINE vu64 v_multiply_low_halves(vu64 a, vu64 b) {
+#if defined(TWI_SIMD_AVX512)
+  return (vu64)_mm512_mul_epu32((__m512i)a, (__m512i)b);
+#elif defined(TWI_SIMD_AVX2)
+  return (vu64)_mm256_mul_epu32((__m256i)a, (__m256i)b);
+#elif defined(TWI_SIMD_NEON)
+  return (vu64)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b));
+#elif defined(__x86_64__) && V_BYTES == 16
+  return (vu64)_mm_mul_epu32((__m128i)a, (__m128i)b);
+#else
+  return (a & UINT32_MAX) * (b & UINT32_MAX);
 #endif
 }
 

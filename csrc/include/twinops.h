@@ -244,6 +244,69 @@ void tw_copy_params_init(tw_copy_params *params, size_t size);
  * integers narrow by wrapping; floats narrow by rounding once, to nearest even. */
 tw_status tw_copy(const tw_copy_params *params, const tw_tensor *data, const tw_tensor *out,
                   const tw_context *context);
+/* The gradient has the dtype of `data`, whose elements are not read, or else the default float. */
+tw_status tw_copy_backward(const tw_copy_params *params, const tw_tensor *data,
+                           const tw_tensor *output_grad, const tw_tensor *data_grad,
+                           const tw_context *context);
+
+/* ---- Random numbers and dropout -------------------------------------------------------------- */
+
+/* These read the stream that context->seed and context->offset name, or else the global one.
+ * A parameter's tensor, if not NULL, is broadcast in place of the number in `params`. A size left
+ * as None is the shape of `out`, else that of the tensors. */
+typedef struct tw_normal_params {
+  uint32_t size;
+  tw_dtype dtype;
+  tw_device device;
+  tw_ints shape; /* the keyword `size` */
+  double loc;
+  double scale;
+} tw_normal_params;
+
+void tw_normal_params_init(tw_normal_params *params, size_t size);
+tw_status tw_normal(const tw_normal_params *params, const tw_tensor *loc, const tw_tensor *scale,
+                    const tw_tensor *out, const tw_context *context);
+
+typedef struct tw_uniform_params {
+  uint32_t size;
+  tw_dtype dtype;
+  tw_device device;
+  tw_ints shape; /* the keyword `size` */
+  double low;
+  double high;
+} tw_uniform_params;
+
+void tw_uniform_params_init(tw_uniform_params *params, size_t size);
+tw_status tw_uniform(const tw_uniform_params *params, const tw_tensor *low, const tw_tensor *high,
+                     const tw_tensor *out, const tw_context *context);
+
+/* Moves the global stream to element `offset` of stream `seed`. A forked child continues it. */
+void tw_random_seed(uint64_t seed, int64_t offset);
+/* Returns it to its first state: a seed from the system, and another in each forked child. */
+void tw_random_unseed(void);
+/* Takes the next `count` elements of the global stream, for runs that name them by seed and offset.
+ * A backward run needs the forward run's: reserve tw_spec.draws and give them to both. */
+void tw_random_reserve(uint64_t count, uint64_t *seed, int64_t *offset);
+
+enum { TW_DROPOUT_TRAINING = 0, TW_DROPOUT_ALWAYS = 1 };
+
+typedef struct tw_dropout_params {
+  uint32_t size;
+  int32_t mode;
+  double p;
+  tw_ints axes;
+  int32_t cudnn_off;
+  uint32_t reserved;
+} tw_dropout_params;
+
+void tw_dropout_params_init(tw_dropout_params *params, size_t size);
+tw_status tw_dropout(const tw_dropout_params *params, const tw_tensor *data, const tw_tensor *out,
+                     const tw_context *context);
+/* Regenerates the mask, so it needs the forward run's seed, offset and training flag. In every
+ * backward function a NULL `output_grad` means zeros. This one reads only the shape of `data`. */
+tw_status tw_dropout_backward(const tw_dropout_params *params, const tw_tensor *data,
+                              const tw_tensor *output_grad, const tw_tensor *data_grad,
+                              const tw_context *context);
 
 /* ---- Split ----------------------------------------------------------------------------------- */
 
@@ -328,6 +391,32 @@ tw_status tw_workspace_size(const tw_op *op, const void *params, const tw_tensor
 tw_status tw_bounds(const tw_op *op, const void *params, const int64_t *shape, int32_t ndim,
                     int64_t *bounds, int64_t capacity);
 
+/* ---- Plans ----------------------------------------------------------------------------------- */
+
+/* An operator with its parameters checked, and some of its inputs copied and packed, once. It does
+ * not change after tw_plan_prepare, so threads may share it. */
+typedef struct tw_plan tw_plan;
+
+/* The inputs that are present in `fixed` become the plan's own; the caller's may then be freed. */
+tw_status tw_plan_prepare(const tw_op *op, const void *params, const tw_tensor *fixed,
+                          int64_t fixed_count, tw_plan **plan);
+void tw_plan_free(tw_plan *plan);
+
+/* Inputs keep their places, with the fixed ones absent. Shapes may differ from run to run. */
+tw_status tw_plan_run(const tw_plan *plan, const tw_tensor *inputs, int64_t input_count,
+                      const tw_tensor *outputs, int64_t output_count, const tw_context *context);
+tw_status tw_plan_infer(const tw_plan *plan, const tw_tensor *inputs, int64_t input_count,
+                        tw_spec *specs, int64_t capacity, int64_t *output_count,
+                        const tw_context *context);
+tw_status tw_plan_workspace_size(const tw_plan *plan, const tw_tensor *inputs, int64_t input_count,
+                                 const tw_tensor *outputs, int64_t output_count, int64_t *bytes,
+                                 const tw_context *context);
+
+/* The plan as an operator, for any function above, with NULL for `params`; and its row-major copy
+ * of a fixed input, to read only, or an absent tensor. Both last as long as the plan. */
+const tw_op *tw_plan_op(const tw_plan *plan);
+tw_tensor tw_plan_input(const tw_plan *plan, int64_t index);
+
 /* ---- Any operator, with text keywords -------------------------------------------------------- */
 
 /* Values are written as Python prints them, in any locale: "(2, 2)", "True", "None", "1e-05",
@@ -368,7 +457,7 @@ enum { /* fields of tw_op_text */
        TW_OP_HELP = 2,
        TW_OP_PARAMS_TYPE = 3, /* the struct's name in this header */
        TW_OP_OUTPUTS = 4,     /* their names, separated by spaces */
-       TW_OP_ALIASES = 5,     /* likewise */
+       TW_OP_ALIASES = 5,     /* MXNet's names, likewise; the profiler shows the first */
        TW_OP_BACKWARD = 6,    /* the operator that computes its gradients, or "" */
        TW_OP_RECORDING = 7    /* its form with a last output, "record", for that one; or "" */
 };
@@ -391,7 +480,8 @@ enum { /* fields of tw_arg_text */
        TW_ARG_HELP = 1,
        TW_ARG_DEFAULT = 2, /* as the text interface takes it */
        TW_ARG_CHOICES = 3, /* an enum's names in order of value, separated by spaces */
-       TW_ARG_ALIAS = 4    /* a second text key, or "" */
+       TW_ARG_ALIAS = 4,   /* a second text key, or "" */
+       TW_ARG_FIELD = 5    /* its name in the struct, which is nearly always its own */
 };
 enum { /* fields of tw_arg_number */
        TW_ARG_KIND = 0,
@@ -424,6 +514,39 @@ enum {                           /* bits of TW_ARG_FLAGS */
 };
 const char *tw_arg_text(const tw_op *op, int64_t index, int32_t field);
 int64_t tw_arg_number(const tw_op *op, int64_t index, int32_t field);
+
+/* ---- The profiler ---------------------------------------------------------------------------- */
+
+/* It records each successful run, of any thread, from its checks to its return. */
+enum { TW_PROFILE_TOTALS = 1, TW_PROFILE_EVENTS = 2 };
+
+/* Sets what to record from now on; 0 is off. What is already recorded stays. */
+tw_status tw_profiler_set(uint32_t what);
+
+typedef struct tw_profile_totals {
+  int64_t count;
+  int64_t total_ns;
+  int64_t min_ns;
+  int64_t max_ns;
+  int64_t max_workspace_bytes;
+} tw_profile_totals;
+
+/* One operator's totals, its plans' runs included; with `reset`, they then start again. */
+tw_profile_totals tw_profiler_totals(const tw_op *op, int32_t reset);
+
+typedef struct tw_profile_event {
+  const tw_op *op;
+  int64_t start_ns; /* on CLOCK_MONOTONIC */
+  int64_t duration_ns;
+  int64_t thread; /* the system's id */
+} tw_profile_event;
+
+/* Up to this many events wait to be taken. Later ones are dropped, and counted. */
+#define TW_MAX_PROFILE_EVENTS 1048576
+
+/* Removes up to `capacity` of the oldest events, and returns how many. If `dropped` is not NULL, it
+ * receives the number dropped since it was last asked for. */
+int64_t tw_profiler_take_events(tw_profile_event *events, int64_t capacity, int64_t *dropped);
 
 /* ---- The library ----------------------------------------------------------------------------- */
 

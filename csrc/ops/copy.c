@@ -2,6 +2,7 @@
 #include "cpu/copy.h"
 
 #include "ops/creation.h"
+#include "ops/gradient.h"
 
 static tw_status infer_copy(twi_call *call) {
   const tw_copy_params *p = call->params;
@@ -14,6 +15,17 @@ static tw_status infer_copy(twi_call *call) {
 static tw_status copy_on_cpu(twi_call *call) {
   return TWI_KERNEL(call->team.isa, twi_cpu_copy)(&call->team, &call->outputs[0], &call->inputs[0],
                                                   call->req);
+}
+
+static tw_status infer_copy_backward(twi_call *call) {
+  const twi_array *data = &call->inputs[0];
+  TWI_TRY(twi_check_head(call, 1, data->shape, data->ndim));
+  twi_add_output(call, twi_take_as_float(call, 0), data->ndim, data->shape);
+  return TW_OK;
+}
+
+static tw_status copy_backward_on_cpu(twi_call *call) {
+  return twi_copy_or_clear(call, &call->outputs[0], &call->inputs[1]);
 }
 
 #define COPY_DTYPE TWI_DTYPE(tw_copy_params, "Default: that of `out`, else that of the input.")
@@ -45,6 +57,22 @@ static const twi_arg array_args[] = {
     TWI_CTX,
 };
 
+static const twi_arg backward_args[] = {
+    TWI_INPUT(data, TW_ARG_SHAPE_ONLY, "The forward input."),
+    TWI_HEAD(output_grad, TW_ARG_ANY_STRIDES),
+    TWI_OUT_AND_REQ,
+};
+
+static tw_op backward_op = {
+    .name = "_backward_copy",
+    .help = "The gradient of `copy`: the head, in the dtype of the input.",
+    .outputs = "data",
+    TWI_SIGNATURE(tw_copy_params, backward_args),
+    .abilities = TWI_WRITES_ANY_STRIDES | TWI_ADDS | TWI_IN_PLACE,
+    .infer = infer_copy_backward,
+    .cpu = copy_backward_on_cpu,
+};
+
 static tw_op copy_op = {
     .name = "copy",
     .module = "npx",
@@ -55,6 +83,7 @@ static tw_op copy_op = {
         "wrapping, and floats by rounding once, to nearest even. With `req='add'` the data is "
         "converted first and added second.",
     TWI_SIGNATURE(tw_copy_params, copy_args),
+    .backward = &backward_op,
     COPIES,
 };
 
@@ -68,7 +97,7 @@ static tw_op array_op = {
     COPIES,
 };
 
-TWI_REGISTER(copy, &copy_op, &array_op);
+TWI_REGISTER(copy, &copy_op, &backward_op, &array_op);
 
 void tw_copy_params_init(tw_copy_params *params, size_t size) {
   tw_params_init(&copy_op, params, size);
@@ -77,4 +106,11 @@ void tw_copy_params_init(tw_copy_params *params, size_t size) {
 tw_status tw_copy(const tw_copy_params *params, const tw_tensor *data, const tw_tensor *out,
                   const tw_context *context) {
   return tw_run(&copy_op, params, data, data != NULL, out, 1, context);
+}
+
+tw_status tw_copy_backward(const tw_copy_params *params, const tw_tensor *data,
+                           const tw_tensor *output_grad, const tw_tensor *data_grad,
+                           const tw_context *context) {
+  const tw_tensor inputs[] = {twi_or_absent(data), twi_or_absent(output_grad)};
+  return tw_run(&backward_op, params, inputs, TWI_COUNT(inputs), data_grad, 1, context);
 }

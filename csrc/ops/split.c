@@ -87,7 +87,7 @@ static const twi_arg fixed_axis_args[] = {ARY_AND_CUTS(tw_cut_params), COPY_OPTI
 static tw_op split_op = {
     .name = "split",
     .module = "np",
-    .aliases = "_npi_split",
+    .aliases = "_split_v2 _npi_split",
     .help = "Cut an array into a list of views. A number of pieces must divide the axis.",
     TWI_SIGNATURE(tw_split_params, any_axis_args),
     .cut = cut_split,

@@ -31,7 +31,7 @@ struct Descriptor {
   PyObject *unusual;  // takes the call over when an argument is not plain
   int arg_count, positional_count, input_count;
   uint32_t required;  // a bit for each argument
-  bool infers, splits, uses_training, optional_outputs;
+  bool infers, is_plan, splits, uses_training, optional_outputs;
   tw_context context;
   alignas(16) char params[kMaxParamsBytes];
   Argument args[kMaxArgs];

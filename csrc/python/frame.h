@@ -208,6 +208,8 @@ struct Frame {
     }
   }
 
+  const void *c_params() const { return descriptor.is_plan ? nullptr : params; }
+
   bool read_input(const Argument &arg, PyObject *value) {
     if (descriptor.splits) return PyArray_CheckExact(whole = value);
     return read_tensor(value, arg.row_major_only ? NPY_ARRAY_C_CONTIGUOUS : 0, &inputs[arg.input],

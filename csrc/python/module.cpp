@@ -73,6 +73,7 @@ py::object make_function(const py::object &op, const py::str &module_name, const
   if (params_size > kMaxParamsBytes || d.input_count > kMaxInputs)
     throw py::value_error("the operator is too large");
   d.infers = infers;
+  d.is_plan = field<bool>(op, "is_plan");
   d.splits = flags & TW_OP_SPLITS;
   d.uses_training = flags & TW_OP_USES_TRAINING;
   d.optional_outputs = flags & TW_OP_OPTIONAL_OUTPUTS;

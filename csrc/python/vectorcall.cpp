@@ -54,8 +54,8 @@ void retake_gil(const Frame &frame) {
 
 PyObject *run_into_new(Frame &frame) {
   const Descriptor &d = frame.descriptor;
-  const tw_status status =
-      tw_apply(d.op, frame.params, frame.inputs, d.input_count, allocate_result, &frame.context);
+  const tw_status status = tw_apply(d.op, frame.c_params(), frame.inputs, d.input_count,
+                                    allocate_result, &frame.context);
   retake_gil(frame);
   if (status == TW_OK && frame.result_count == 1) {
     auto *array = reinterpret_cast<PyArrayObject *>(frame.results[0]);
@@ -75,8 +75,8 @@ PyObject *run_into_new(Frame &frame) {
 
 PyObject *run_into_out(Frame &frame) {
   const Descriptor &d = frame.descriptor;
-  const tw_status status = tw_run(d.op, frame.params, frame.inputs, d.input_count, frame.outputs,
-                                  frame.output_count, &frame.context);
+  const tw_status status = tw_run(d.op, frame.c_params(), frame.inputs, d.input_count,
+                                  frame.outputs, frame.output_count, &frame.context);
   retake_gil(frame);
   if (status != TW_OK) return raise_status(status);
   if (!d.splits) return Py_NewRef(frame.out);
@@ -103,7 +103,7 @@ PyObject *infer(Frame &frame) {
   const Descriptor &d = frame.descriptor;
   tw_spec specs[kMaxOutputs];
   int64_t count;
-  const tw_status status = tw_infer(d.op, frame.params, frame.inputs, d.input_count, specs,
+  const tw_status status = tw_infer(d.op, frame.c_params(), frame.inputs, d.input_count, specs,
                                     kMaxOutputs, &count, &frame.context);
   if (status != TW_OK) return raise_status(status);
   return make_list(count, [&specs](int64_t i) {
@@ -138,8 +138,8 @@ PyObject *split(Frame &frame) {
   const auto *shape = reinterpret_cast<const int64_t *>(PyArray_DIMS(whole));
   int64_t few[2 + 2 * 64], *bounds = few, capacity = sizeof few / sizeof *few;
   for (;;) {
-    const tw_status status =
-        tw_bounds(frame.descriptor.op, frame.params, shape, PyArray_NDIM(whole), bounds, capacity);
+    const tw_status status = tw_bounds(frame.descriptor.op, frame.c_params(), shape,
+                                       PyArray_NDIM(whole), bounds, capacity);
     if (status != TW_OK) return raise_status(status);
     const int64_t needed = 2 + 2 * bounds[1];
     if (needed <= capacity) break;

@@ -27,7 +27,7 @@ class Binding:
 
     def __init__(self, name: str, make_function: MakeFunction) -> None:
         self.name = name
-        self._make_function = make_function
+        self.make_function = make_function
         self._functions: dict[tuple[str, bool], Function] = {}
         self._prefix = f"pkg.ffi.{name}" if loaded_bindings else "pkg"
         if loaded_bindings:
@@ -44,7 +44,7 @@ class Binding:
     def function(self, op: Op, infers: bool = False) -> Function:
         if (op.name, infers) not in self._functions:
             module = f"{self._prefix}.{op.module}"
-            function = self._make_function(op, module, self._unusual(op), infers)
+            function = self.make_function(op, module, self._unusual(op), infers)
             if self._functions.setdefault((op.name, infers), function) is function and not infers:
                 operator_of_function[function] = (self, op)
         return self._functions[op.name, infers]
@@ -75,7 +75,7 @@ class Binding:
     def _copy_default_module(self, path: str) -> None:
         default = sys.modules[f"pkg.{path}"]
         module = ModuleType(f"{self._prefix}.{path}", default.__doc__)
-        public = {name for name in vars(default) if not name.startswith("_")} | {"__version__"}
-        vars(module).update({name: vars(default)[name] for name in public & set(vars(default))})
+        public = [name for name in dir(default) if name[0] != "_" or name == "__version__"]
+        vars(module).update({name: getattr(default, name) for name in public})
         sys.modules[module.__name__] = module
         self.install(vars(module))

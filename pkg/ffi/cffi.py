@@ -42,7 +42,7 @@ def _assign(arg: Arg) -> str:
         value = f"{for_none} if {arg.name} is None else {value}"
     if arg.in_context:
         return f"_context = _typed.copy_context(_context); _context.{arg.name} = {value}"
-    return f"_params.{arg.name} = {value}"
+    return f"_params.{arg.field} = {value}"
 
 
 def _call(op: Op, infers: bool) -> str:
@@ -66,7 +66,7 @@ def make_function(op: Op, module: str, unusual: Function, infers: bool) -> Funct
     lib.tw_params_init(handle, defaults, ffi.sizeof(op.params_type))
     training = "_TRAINING.get()" if op.uses_training else "False"
     body = [
-        "_params = _new(_pointer_type, _defaults)",
+        "_params = _NULL" if op.is_plan else "_params = _new(_pointer_type, _defaults)",
         # A split reads neither mode.
         "_context = _plain_context"
         if op.splits

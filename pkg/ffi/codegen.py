@@ -14,7 +14,7 @@ def define(op: Op, module: str, body: Iterable[str], names: dict[str, Any]) -> F
     defaults = {f"_default_{arg.name}": arg.default for arg in op.args}
     namespace = {**names, **defaults, "__name__": module}
     exec(compile(source, f"<{module}.{op.name}>", "exec"), namespace)
-    function = namespace[op.name]
+    function = namespace.pop(op.name)
     function.__doc__ = op.docstring()
     # The very objects, since the body recognises a default by identity.
     optional = [arg for arg in op.args if not arg.required]
@@ -49,11 +49,8 @@ def for_given_fields(op: Op, statement: Callable[[Arg], str]) -> list[str]:
 
 def inputs_expression(op: Op) -> str:
     """The tuple of input arrays, with None for one that is absent."""
-    return "({})".format(
-        "".join(
-            f"{arg.name}, "
-            if arg.kind is Kind.TENSOR
-            else f"{arg.name} if type({arg.name}) is _ndarray else None, "
-            for arg in op.inputs
-        )
-    )
+    items = ["None"] * op.input_count
+    for arg in op.inputs:
+        may_be_number = f" if type({arg.name}) is _ndarray else None"
+        items[arg.input] = arg.name + ("" if arg.kind is Kind.TENSOR else may_be_number)
+    return f"({''.join(f'{item}, ' for item in items)})"

@@ -29,7 +29,9 @@ def make_function(op: Op, module: str, unusual: Function, infers: bool) -> Funct
     body = [
         "_keys, _values = [], []",
         *codegen.for_given_fields(op, _send),
-        f"_call = _text.text_arguments({op.name.encode()!r}, _keys, _values)",
+        f"_call = _text.PlanRequest({op.name.encode()!r}, {op.address}, _keys, _values)"
+        if op.is_plan
+        else f"_call = _text.Request({op.name.encode()!r}, _keys, _values)",
         f"return _text.{_call(op, infers)}",
     ]
     return codegen.define_hot_path(op, module, unusual, body, _GLOBALS)

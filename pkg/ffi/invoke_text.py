@@ -18,7 +18,7 @@ def invoke_text(name: str, inputs: tuple[Any, ...], out: Any, keywords: dict[str
     op = find_op(_encode(name))
     outputs.check_req(op.name, out, str(keywords.get("req", "write")).strip())
     keys, values = [*map(_encode, keywords)], [*map(_encode, keywords.values())]
-    call = text.text_arguments(op.name.encode(), keys, values)
+    call = text.Request(op.name.encode(), keys, values)
     if len(inputs) > len(op.inputs) or (op.splits and not inputs):
         raise TypeError(f"{op.name}: takes {len(op.inputs)} input arrays, got {len(inputs)}")
     if op.splits and out is None:

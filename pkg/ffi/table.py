@@ -41,6 +41,7 @@ class Arg(NamedTuple):
     kind: Kind
     default: Any
     choices: tuple[str, ...]
+    field: str
     offset: int
     input: int  # its place among the C inputs, or -1
     required: bool
@@ -70,10 +71,15 @@ class Op(NamedTuple):
     splits: bool
     uses_training: bool
     optional_outputs: bool
+    is_plan: bool = False  # then `args` are those that remain, and C takes no parameters
 
     @property
     def inputs(self) -> list[Arg]:
         return [arg for arg in self.args if arg.input >= 0]
+
+    @property
+    def input_count(self) -> int:
+        return int(_op_number(self.address, 1))
 
     def signature(self) -> str:
         """What goes between the parentheses of its `def`."""
@@ -116,6 +122,7 @@ def _read_args(op: int) -> tuple[Arg, ...]:
                 kind=Kind(kind),
                 default=_python_value(default),
                 choices=tuple(map(sys.intern, choices.split())),
+                field=_arg_text(op, index, 5).decode(),
                 offset=offset,
                 input=input_index,
                 required=bool(flags & _REQUIRED),

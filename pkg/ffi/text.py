@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from ctypes import addressof, c_char, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
 from typing import Any
 
+from numpy import ndarray
 from numpy.typing import NDArray
 
 from pkg._library import check, declare
 from pkg.ffi import results
-from pkg.ffi.dtypes import CODES, CPU, DTYPES, FLOAT32, FLOAT64
+from pkg.ffi.dtypes import CODES, CPU, DTYPES, FLOAT32, FLOAT64, NAMES
 from pkg.ffi.modes import DEFAULT_FLOAT, TRAINING
+from pkg.ffi.table import Kind, Op
 
 Arrays = Sequence[NDArray[Any] | None]
 
@@ -58,6 +60,15 @@ _invoke = declare("tw_invoke", c_int32, *_TEXT, *_LIST, *_LIST, c_void_p, blocks
 _invoke_infer = declare("tw_invoke_infer", c_int32, *_TEXT, *_LIST, *_LIST, c_void_p, c_void_p)
 _invoke_bounds = declare("tw_invoke_bounds", c_int32, *_TEXT, c_void_p, c_int32, *_LIST)
 
+_TYPED = (c_void_p, c_void_p)
+_run = declare("tw_run", c_int32, *_TYPED, *_LIST, *_LIST, c_void_p, blocks=True)
+_infer = declare("tw_infer", c_int32, *_TYPED, *_LIST, *_LIST, c_void_p, c_void_p)
+_bounds = declare("tw_bounds", c_int32, *_TYPED, c_void_p, c_int32, *_LIST)
+_parse = declare("tw_parse", c_int32, c_void_p, c_void_p, c_void_p, c_int64, c_void_p, c_void_p)
+_parsed_params = declare("tw_parsed_params", c_void_p, c_void_p)
+_parsed_context = declare("tw_parsed_context", c_void_p, c_void_p)
+_parsed_free = declare("tw_parsed_free", None, c_void_p)
+
 _Specs = Spec * results.MAX_OUTPUTS
 _Count = c_int64 * 1
 _CONTEXTS = {
@@ -70,13 +81,65 @@ _CONTEXTS = {
 }
 
 
-def context(req: int = results.REQ_WRITE) -> bytes:
-    return _CONTEXTS[req, TRAINING.get(), DEFAULT_FLOAT.value]
+class Request:
+    """An operator's name and keywords, as the leading arguments of the functions that take text."""
+
+    __slots__ = ("arguments", "name")
+    run, infer, bounds = _invoke, _invoke_infer, _invoke_bounds
+
+    def __init__(self, name: bytes, keys: list[bytes], values: list[bytes]) -> None:
+        strings = c_char_p * len(keys)
+        self.name = name
+        self.arguments: tuple[Any, ...] = (name, strings(*keys), strings(*values), len(keys))
+
+    def context(self, req: int = results.REQ_WRITE) -> Any:
+        return _CONTEXTS[req, TRAINING.get(), DEFAULT_FLOAT.value]
 
 
-def text_arguments(name: bytes, keys: list[bytes], values: list[bytes]) -> tuple[Any, ...]:
-    strings = c_char_p * len(keys)
-    return name, strings(*keys), strings(*values), len(keys)
+class Parsed:
+    """A request parsed once. `params` and `context` are addresses that last as long as this."""
+
+    def __init__(self, op_address: int, request: Request) -> None:
+        self._handle = c_void_p()
+        base = Request.context(request)
+        check(_parse(op_address, *request.arguments[1:], base, ctypes.byref(self._handle)))
+        self.params, self.context = _parsed_params(self._handle), _parsed_context(self._handle)
+
+    def __del__(self, free: Any = _parsed_free) -> None:
+        free(self._handle)
+
+
+class PlanRequest(Request):
+    """A plan has its parameters, so only the context's keywords are left to parse."""
+
+    __slots__ = ("_parsed",)
+    run, infer, bounds = _run, _infer, _bounds
+
+    def __init__(
+        self, name: bytes, op_address: int, keys: list[bytes], values: list[bytes]
+    ) -> None:
+        self._parsed = Parsed(op_address, Request(name, keys, values)) if keys else None
+        self.name, self.arguments = name, (op_address, None)
+
+    def context(self, req: int = results.REQ_WRITE) -> Any:
+        return self._parsed.context if self._parsed else super().context(req)
+
+
+def print_keywords(op: Op, plain: dict[str, Any]) -> Request:
+    """The request for plain values, by a loop: for callers that are not in a hurry."""
+    keys, values = [], []
+    for arg in op.args:
+        value = plain.get(arg.name, arg.default)
+        if arg.has_field and value is not arg.default and type(value) is not ndarray:
+            is_dtype = arg.kind is Kind.DTYPE and value is not None
+            keys.append(arg.name.encode())
+            values.append(NAMES[CODES[value]] if is_dtype else str(value).encode())
+    return Request(op.name.encode(), keys, values)
+
+
+def input_arrays(op: Op, plain: dict[str, Any]) -> Arrays:
+    values = [plain.get(arg.name) for arg in op.inputs]
+    return [value if type(value) is ndarray else None for value in values]
 
 
 def tensors(arrays: Arrays, keep: list[Any]) -> tuple[Any, int]:
@@ -106,50 +169,61 @@ def tensors(arrays: Arrays, keep: list[Any]) -> tuple[Any, int]:
     return (Tensor * len(arrays))(*described), len(arrays)
 
 
-def _specs(text: tuple[Any, ...], inputs: tuple[Any, int]) -> list[Spec]:
+def _specs(request: Request, inputs: tuple[Any, int]) -> list[Spec]:
     specs, count = _Specs(), _Count()
-    check(_invoke_infer(*text, *inputs, specs, results.MAX_OUTPUTS, count, context()))
+    check(
+        request.infer(
+            *request.arguments, *inputs, specs, results.MAX_OUTPUTS, count, request.context()
+        )
+    )
     return specs[: count[0]]
 
 
-def infer(text: tuple[Any, ...], arrays: Arrays) -> list[tuple[Any, ...]]:
+def infer(request: Request, arrays: Arrays) -> list[tuple[Any, ...]]:
     keep: list[Any] = []
-    specs = _specs(text, tensors(arrays, keep))
+    specs = _specs(request, tensors(arrays, keep))
     return [(tuple(spec.shape[: spec.ndim]), DTYPES[spec.dtype], spec.draws) for spec in specs]
 
 
-def run(text: tuple[Any, ...], arrays: Arrays, out: Any) -> Any:
+def run(request: Request, arrays: Arrays, out: Any) -> Any:
     keep: list[Any] = []
     inputs = tensors(arrays, keep)
     if out is not None:
-        check(_invoke(*text, *inputs, *tensors(results.as_tuple(out), keep), context()))
+        check(
+            request.run(
+                *request.arguments,
+                *inputs,
+                *tensors(results.as_tuple(out), keep),
+                request.context(),
+            )
+        )
         return out
-    specs = _specs(text, inputs)
-    made = [results.allocate(text[0], spec, spec.shape[: spec.ndim]) for spec in specs]
+    specs = _specs(request, inputs)
+    made = [results.allocate(request.name, spec, spec.shape[: spec.ndim]) for spec in specs]
     flags = specs[0].flags if len(specs) == 1 else 0
     req = results.REQ_NULL if flags & results.LAZY_ZEROS else results.REQ_WRITE
-    check(_invoke(*text, *inputs, *tensors(made, keep), context(req)))
+    check(request.run(*request.arguments, *inputs, *tensors(made, keep), request.context(req)))
     return results.package(made, flags)
 
 
-def run_without_outputs(text: tuple[Any, ...], arrays: Arrays) -> None:
+def run_without_outputs(request: Request, arrays: Arrays) -> None:
     keep: list[Any] = []
-    check(_invoke(*text, *tensors(arrays, keep), None, 0, context()))
+    check(request.run(*request.arguments, *tensors(arrays, keep), None, 0, request.context()))
 
 
-def bounds(text: tuple[Any, ...], whole: NDArray[Any]) -> list[int]:
+def bounds(request: Request, whole: NDArray[Any]) -> list[int]:
     shape = (c_int64 * whole.ndim)(*whole.shape)
     capacity = results.FEW_BOUNDS
     while True:
         numbers = (c_int64 * capacity)()
-        check(_invoke_bounds(*text, shape, whole.ndim, numbers, capacity))
+        check(request.bounds(*request.arguments, shape, whole.ndim, numbers, capacity))
         needed = 2 + 2 * numbers[1]
         if needed <= capacity:
             return numbers[:needed]
         capacity = needed
 
 
-def split(text: tuple[Any, ...], whole: NDArray[Any], out: Any) -> list[NDArray[Any]]:
+def split(request: Request, whole: NDArray[Any], out: Any) -> list[NDArray[Any]]:
     if out is None:
-        return results.views(whole, bounds(text, whole))
-    return list(results.as_tuple(run(text, (whole,), out)))
+        return results.views(whole, bounds(request, whole))
+    return list(results.as_tuple(run(request, (whole,), out)))

@@ -21,12 +21,15 @@ Values = dict[str, Any]
 _binders: dict[str, Callable[..., Values]] = {}
 
 
-def bind_arguments(op: Op) -> Callable[..., Values]:
+def make_binder(op: Op) -> Callable[..., Values]:
     """A function with the operator's signature that returns all its arguments by name."""
-    if op.name not in _binders:
-        pairs = ", ".join(f"{arg.name!r}: {arg.name}" for arg in op.args)
-        _binders[op.name] = codegen.define(op, __name__, [f"return {{{pairs}}}"], {})
-    return _binders[op.name]
+    pairs = ", ".join(f"{arg.name!r}: {arg.name}" for arg in op.args)
+    return codegen.define(op, __name__, [f"return {{{pairs}}}"], {})
+
+
+def bind_arguments(op: Op) -> Callable[..., Values]:
+    """The same, kept, for an operator of the table."""
+    return _binders.get(op.name) or _binders.setdefault(op.name, make_binder(op))
 
 
 def plain_values(op: Op, values: Values) -> Values:
@@ -85,11 +88,14 @@ class Call:
             return self.run(op, plain)
         return self._run_into(op, plain, out, reqs)
 
+    def function(self, op: Op, infers: bool = False) -> Function:
+        return self.binding.function(op, infers)
+
     def run(self, op: Op, plain: Values) -> Any:
-        return self.binding.function(op)(**plain)
+        return self.function(op)(**plain)
 
     def infer(self, op: Op, plain: Values) -> Any:
-        return self.binding.function(op, infers=True)(**plain)
+        return self.function(op, infers=True)(**plain)
 
     def allocate(self, shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> NDArray[Any]:
         return numpy.empty(shape, dtype)
@@ -99,8 +105,11 @@ class Call:
         if not op.optional_outputs and any(item is None for item in given):
             given = self._complete(op, plain, given)
         targets = outputs.PlainOutputs(op.name, given)
-        if len(set(reqs)) <= 1:
-            self.run(op, {**plain, "out": tuple(targets.arrays), "req": (*reqs, "write")[0]})
+        in_use = {req for req, item in zip(reqs, given, strict=True) if item is not None} or {
+            "write"
+        }
+        if len(in_use) == 1:
+            self.run(op, {**plain, "out": tuple(targets.arrays), "req": in_use.pop()})
         else:
             self._run_with_mixed_reqs(op, plain, targets.arrays, reqs)
         if self.runs:
@@ -110,7 +119,7 @@ class Call:
     def _complete(self, op: Op, plain: Values, given: list[Any]) -> list[Any]:
         """None in a tuple asks for a new array."""
         if op.splits:
-            specs = [(view.shape, view.dtype) for view in self.binding.function(op)(**plain)]
+            specs = [(view.shape, view.dtype) for view in self.function(op)(**plain)]
         else:
             specs = [spec[:2] for spec in self.infer(op, plain)]
         outputs.check_count(op.name, len(specs), len(given))

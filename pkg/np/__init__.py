@@ -5,3 +5,5 @@ from pkg import ffi as _ffi
 
 globals().update(_reexport.numpy_names())
 _ffi.bind().install(globals())
+
+from pkg.np import random as random  # noqa: E402 (it installs itself into this module)

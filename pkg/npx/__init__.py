@@ -6,7 +6,10 @@ from pkg.npx._devices import cpu as cpu
 from pkg.npx._devices import gpu as gpu
 from pkg.npx._devices import num_gpus as num_gpus
 from pkg.npx._devices import waitall as waitall
-from pkg.npx._infer import infer as infer
 from pkg.npx._modes import set_np as set_np
+from pkg.npx._modes import train_mode as train_mode
+from pkg.npx._transforms import infer as infer
+from pkg.npx._transforms import prepare as prepare
+from pkg.npx._transforms import vjp as vjp
 
 _ffi.bind().install(globals())

@@ -1,5 +1,8 @@
 """Settings that change what operators compute."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pkg.ffi import modes
 from pkg.ffi.dtypes import FLOAT32, FLOAT64
 
@@ -17,3 +20,13 @@ def set_np(shape: bool = True, array: bool = True, dtype: bool = False) -> None:
             f"set_np: only NumPy's shapes and arrays exist, got shape={shape}, array={array}"
         )
     modes.DEFAULT_FLOAT.value = FLOAT64 if dtype else FLOAT32
+
+
+@contextmanager
+def train_mode() -> Iterator[None]:
+    """Turn on `dropout(mode="training")` and `rnn(p=...)` in this thread or asyncio task."""
+    token = modes.TRAINING.set(True)
+    try:
+        yield
+    finally:
+        modes.TRAINING.reset(token)

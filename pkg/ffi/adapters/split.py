@@ -16,7 +16,7 @@ from pkg.ffi.unusual import Call, Values, plain_values
 from pkg.ffi.values import describe
 
 
-def _cuts(op: Op, cuts: Any) -> int | list[int]:
+def plain_cuts(op: Op, cuts: Any) -> int | list[int]:
     if isinstance(cuts, numpy.ndarray | numpy.generic):
         cuts = cuts.tolist()
     try:
@@ -41,7 +41,7 @@ def _split(call: Call, op: Op, values: Values) -> Any:
     copy, whole = values.pop("copy"), as_numpy(values.pop("ary"))
     if not isinstance(copy, int | numpy.bool_) or copy not in (True, False):
         raise TypeError(f"{op.name}: copy must be True or False, got {describe(copy)}")
-    values["indices_or_sections"] = _cuts(op, values["indices_or_sections"])
+    values["indices_or_sections"] = plain_cuts(op, values["indices_or_sections"])
     out = values["out"]
     if out is not None and is_held(whole.dtype):
         return call(op, {**values, "ary": whole})

@@ -1,0 +1,11 @@
+// A typed call, repeated from C: the floor under every binding.
+#pragma once
+
+#include <twinops.h>
+
+// Each returns the seconds that `repeats` calls took, or -1 if one failed.
+double time_run(const tw_op *op, const void *params, const tw_tensor *inputs, int64_t input_count,
+                const tw_tensor *outputs, int64_t output_count, const tw_context *context,
+                int64_t repeats);
+double time_bounds(const tw_op *op, const void *params, const int64_t *shape, int32_t ndim,
+                   int64_t *bounds, int64_t capacity, int64_t repeats);

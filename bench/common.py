@@ -1,0 +1,73 @@
+"""What the benchmarks share. This runs under every peer's NumPy, and without Twinops."""
+
+import platform
+import re
+import timeit
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy
+
+from bench.workloads import Code
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "build" / "bench"
+C_BUILD = ROOT / "build" / "python" / "bench" / "c"
+
+Timer = Callable[[int], float]  # from a number of calls to the seconds they took
+
+
+def make_arrays(source: str) -> dict[str, Any]:
+    generator = numpy.random.RandomState(0)  # the one stream that every NumPy release shares
+
+    def random(*shape: int) -> Any:
+        return generator.standard_normal(shape).astype(numpy.float32)
+
+    names: dict[str, Any] = {}
+    exec(source, {"random": random, "numpy": numpy, "np": numpy}, names)
+    return names
+
+
+def python_timer(code: Code, names: dict[str, Any]) -> Timer:
+    """Runs the setup in `names`. The loop is compiled around the expression, with no call."""
+    exec(code.setup, names)
+    return timeit.Timer(code.expression, globals=names).timeit
+
+
+def calls_for(timer: Timer, seconds: float) -> int:
+    """How many calls take about that long. Finding out warms the caches."""
+    timer(1)
+    calls = 1
+    while (taken := timer(calls)) < seconds / 4:
+        calls *= 4
+    return max(round(calls * seconds / taken), 1)
+
+
+def format_time(seconds: float) -> str:
+    for unit, scale in (("ns", 1e9), ("µs", 1e6), ("ms", 1e3)):
+        if seconds * scale < 999.5:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def format_ratio(ratio: float) -> str:
+    return (
+        f"{ratio:.0f}x" if ratio >= 99.5 else f"{ratio:.1f}x" if ratio >= 9.95 else f"{ratio:.2f}x"
+    )
+
+
+def format_table(rows: Sequence[Sequence[str]]) -> str:
+    """Markdown that also reads well in a terminal. The first row is the heading."""
+    widths = [max(len(row[i]) for row in rows) for i in range(len(rows[0]))]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    return "\n".join(
+        "| " + " | ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) + " |"
+        for row in (rows[0], rule, *rows[1:])
+    )
+
+
+def describe_machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return f"{model[1] if model else platform.machine()}, Python {platform.python_version()}"

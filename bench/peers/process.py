@@ -1,0 +1,47 @@
+"""A worker process, which is stopped between turns so that its spinning threads slow no other."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from bench.common import ROOT
+
+
+class WorkerError(Exception):
+    pass
+
+
+class WorkerProcess:
+    def __init__(self, python: Path, library: str, threads: int) -> None:
+        limits = dict.fromkeys(
+            ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)
+        )
+        self._process = subprocess.Popen(
+            [python, "-m", "bench.peers.worker", library, str(threads)],
+            cwd=ROOT,
+            env={**os.environ, **limits},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        assert self._process.stdin and self._process.stdout
+        self._process.send_signal(signal.SIGCONT)
+        try:
+            print(json.dumps([method, *arguments]), file=self._process.stdin, flush=True)
+        except BrokenPipeError:
+            raise WorkerError("its process has ended") from None
+        answer = json.loads(self._process.stdout.readline() or '{"error": "its process has ended"}')
+        self._process.send_signal(signal.SIGSTOP)
+        if "error" in answer:
+            raise WorkerError(answer["error"].strip())
+        return answer["value"]
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()

@@ -1,0 +1,79 @@
+"""One library in a process of its own. It reads a JSON request a line, and answers each."""
+
+import json
+import os
+import sys
+import time
+import traceback
+from typing import Any
+
+import numpy
+
+from bench.common import Timer, calls_for, make_arrays, python_timer
+from bench.peers.libraries import LOADERS, Library
+from bench.workloads import Code
+
+
+class Worker:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._rounds: dict[str, tuple[Timer, int]] = {}
+
+    def version(self) -> str:
+        return self._library.version
+
+    def _flatten(self, result: Any) -> list[Any]:
+        if isinstance(result, dict):
+            result = list(result.values())
+        if isinstance(result, list | tuple):
+            return [array for item in result for array in self._flatten(item)]
+        return [result if isinstance(result, numpy.ndarray) else self._library.to_numpy(result)]
+
+    def prepare(
+        self, label: str, arrays: str, code: list[str], seconds: float, result_file: str
+    ) -> None:
+        """Saves one call's result, and works out how many calls make a round."""
+        library, source = self._library, Code(*code)
+        names = {
+            name: library.from_numpy(value) if isinstance(value, numpy.ndarray) else value
+            for name, value in make_arrays(arrays).items()
+        }
+        names.update(library.names, numpy=numpy)
+        loop = python_timer(source, names)
+        result = eval(source.compare, {**names, "result": eval(source.expression, names)})
+        numpy.savez(result_file, *self._flatten(result))
+
+        def timer(calls: int) -> float:
+            taken = loop(calls)
+            start = time.perf_counter()
+            library.wait()
+            return taken + time.perf_counter() - start
+
+        self._rounds[label] = timer, calls_for(timer, seconds)
+
+    def time(self, label: str) -> float:
+        """Seconds per call. Unless calls are long, an untimed one first wakes threads and caches."""
+        timer, calls = self._rounds[label]
+        first = timer(1)
+        return first if first > 0.05 else timer(calls) / calls
+
+    def clear(self) -> None:
+        self._rounds.clear()
+
+
+def main(library_name: str, threads: str) -> None:
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # what a library prints must not pass for an answer
+    worker = None
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        try:
+            worker = worker or Worker(LOADERS[library_name](int(threads)))
+            answer = {"value": getattr(worker, method)(*arguments)}
+        except Exception:
+            answer = {"error": traceback.format_exc(limit=-1)}
+        print(json.dumps(answer), file=answers)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,79 @@
+"""Random numbers and dropout."""
+
+from bench.workloads import Code, Workload
+
+_GENERATOR = "rng = np.random.default_rng(0)"
+_OUT = "y = numpy.ones(2**24, 'float32')"
+
+
+def _small_sampler(name: str, torch_name: str) -> Workload:
+    call = f"np.random.{name}(0, 1, (2, 2, 2, 2, 2))"
+    peers: dict[str, Code | str] = {
+        "numpy": call,
+        "numpy/Generator": Code(f"rng.{name}(0, 1, (2, 2, 2, 2, 2))", _GENERATOR),
+        "torch": f"torch.{torch_name}((2, 2, 2, 2, 2))",
+        "mxnet": call,
+    }
+    return Workload(f"{name} (2,2,2,2,2)", call, peers=peers, small=True, is_random=True)
+
+
+def _mkl(sampler: str, generator: str, method: str) -> Code:
+    return Code("draw()", f"draw = mkl.sampler({sampler!r}, {generator!r}, {method!r}, y)", "y")
+
+
+def _small_dropout(mode: str) -> Workload:
+    call = f"npx.dropout(x, p=0.5, mode={mode!r}, axes=None, cudnn_off=True)"
+    # Outside training PyTorch returns its input, so it is given the copy to make as well.
+    torch = "F.dropout(x, 0.5, True)" if mode == "always" else "F.dropout(x, 0.5, False).clone()"
+    return Workload(
+        f"dropout (10,10) {mode}",
+        call,
+        "x = random(10, 10)",
+        {"torch": torch, "mxnet": call},
+        small=True,
+        is_random=mode == "always",
+    )
+
+
+_DROPOUT_SHAPES = ("1x1x28x28", "1x3x28x28", "50x1x18x32", "50x3x18x32", "20x3x128x128")
+
+WORKLOADS = [
+    _small_sampler("normal", "randn"),
+    _small_sampler("uniform", "rand"),
+    _small_dropout("training"),
+    _small_dropout("always"),
+    Workload(
+        "normal 2^24",
+        "np.random.normal(out=y)",
+        _OUT,
+        {
+            "numpy": Code("rng.standard_normal(dtype='float32', out=y)", _GENERATOR),
+            "torch": "y.normal_()",
+            "mxnet": "np.random.normal(size=2**24, out=y)",
+            "mkl/philox icdf": _mkl("Gaussian", "philox", "icdf"),
+            "mkl/philox box-muller": _mkl("Gaussian", "philox", "box-muller"),
+            "mkl/sfmt icdf": _mkl("Gaussian", "sfmt", "icdf"),
+        },
+        is_random=True,
+    ),
+    Workload(
+        "uniform 2^24",
+        "np.random.uniform(out=y)",
+        _OUT,
+        {
+            "numpy": Code("rng.random(dtype='float32', out=y)", _GENERATOR),
+            "torch": "y.uniform_()",
+            "mxnet": "np.random.uniform(size=2**24, out=y)",
+            "mkl/philox": _mkl("Uniform", "philox", "standard"),
+        },
+        is_random=True,
+    ),
+    Workload(
+        "dropout (20,3,128,128)",
+        "npx.dropout(x, 0.5, 'always')",
+        "x = random(20, 3, 128, 128)",
+        {"torch": "F.dropout(x, 0.5, True)", "mxnet": "npx.dropout(x, 0.5, 'always')"},
+        is_random=True,
+        runner=tuple(f"dropout {shape} mode=always" for shape in _DROPOUT_SHAPES),
+    ),
+]

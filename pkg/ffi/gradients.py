@@ -1,0 +1,204 @@
+"""`npx.vjp`. docs/architecture.md gives the rules by which it finds a backward operator's inputs."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from pkg.ffi import outputs, results, stream
+from pkg.ffi.arrays import as_input, as_writable
+from pkg.ffi.binding import Binding
+from pkg.ffi.modes import TRAINING, default_float
+from pkg.ffi.table import OPS, Op
+from pkg.ffi.unusual import Call, DryCall, Values, bind_arguments, plain_reqs, plain_values
+
+# (heads, where each gradient goes or None, its request) -> the gradients that are wanted
+Backward = Callable[[list[Any], dict[str, Any], dict[str, str]], dict[str, Any]]
+
+
+class Back:
+    """The second result of `npx.vjp`. It may be called any number of times."""
+
+    def __init__(
+        self,
+        name: str,
+        head_count: int,
+        several: bool,
+        names: Iterable[str],
+        given: Iterable[str],
+        backward: Backward,
+    ) -> None:
+        self._subject = f"the gradient of {name}"
+        self._head_count, self._several = head_count, several
+        self._names, self._given, self._backward = tuple(names), tuple(given), backward
+
+    def __call__(
+        self, head: Any, wrt: str | Iterable[str] | None = None, out: Any = None, req: Any = "write"
+    ) -> dict[str, Any]:
+        """The gradients with respect to the arguments in `wrt`; by default, all that were given.
+
+        `out` and `req` are each a dict by name, a tuple in the order of `wrt`, or one value.
+        """
+        wanted = self._given if wrt is None else (wrt,) if isinstance(wrt, str) else tuple(wrt)
+        if unknown := [name for name in wanted if name not in self._names]:
+            raise ValueError(
+                f"{self._subject}: wrt must be among {self._names}, got {unknown[0]!r}"
+            )
+        if out is not None and not isinstance(out, Mapping):
+            out = outputs.items_of(out)
+        targets, reqs = (
+            self._by_name("out", out, wanted, None),
+            self._by_name("req", req, wanted, "write"),
+        )
+        for name in wanted:
+            outputs.check_req(self._subject, targets[name], reqs[name])
+        return self._backward(self._heads(head), targets, reqs) if wanted else {}
+
+    def _heads(self, head: Any) -> list[Any]:
+        if head is None or not self._several:
+            return [head] * self._head_count
+        if not isinstance(head, tuple | list) or len(head) != self._head_count:
+            raise ValueError(
+                f"{self._subject}: head must be a sequence of {self._head_count}, one for each output"
+            )
+        return list(head)
+
+    def _by_name(self, what: str, value: Any, wanted: tuple[str, ...], default: Any) -> Values:
+        if isinstance(value, Mapping):
+            if extra := set(value) - set(wanted):
+                raise ValueError(
+                    f"{self._subject}: {what} names {extra.pop()!r}, which is not in wrt"
+                )
+            return {name: value.get(name, default) for name in wanted}
+        if not isinstance(value, tuple | list):
+            return dict.fromkeys(wanted, value)
+        if len(value) != len(wanted):
+            raise ValueError(f"{self._subject}: {what} must have an item for each of {wanted}")
+        return dict(zip(wanted, value, strict=True))
+
+
+def _in_training(function: Callable[..., Any], *args: Any) -> Any:
+    token = TRAINING.set(True)
+    try:
+        return function(*args)
+    finally:
+        TRAINING.reset(token)
+
+
+def _split_backward(call: Call, op: Op, whole: NDArray[Any], plain: Values) -> Backward:
+    """Adds each head into its piece of the gradient: pieces overlap if the cuts are out of order."""
+    bounds, shape = call.infer(op, {**plain, "ary": whole}), whole.shape
+    dtype = whole.dtype.newbyteorder("=") if whole.dtype.kind in "fV" else default_float()
+
+    def backward(heads: list[Any], targets: Values, reqs: dict[str, str]) -> Values:
+        gradient = call(OPS["zeros"], {"shape": shape, "dtype": dtype})
+        for index, (head, piece) in enumerate(
+            zip(heads, results.views(gradient, bounds), strict=True)
+        ):
+            if head is None:
+                continue
+            head = as_input(op.name, "head", head, keeps_doubles=True)
+            if head.shape != piece.shape:
+                raise ValueError(
+                    f"{op.name}: head {index} must have shape {piece.shape}, got {head.shape}"
+                )
+            call.run(OPS["copy"], {"data": head, "out": piece, "req": "add"})
+        if targets["ary"] is None:
+            return {"ary": gradient}
+        return {
+            "ary": call(
+                OPS["copy"],
+                {"data": gradient, "dtype": dtype, "out": targets["ary"], "req": reqs["ary"]},
+            )
+        }
+
+    return backward
+
+
+def _run_split(call: Call, op: Op, values: Values) -> tuple[Any, Back]:
+    from pkg.ffi.adapters.split import plain_cuts
+
+    whole = as_input(op.name, "ary", values["ary"], keeps_doubles=True)
+    cuts = {"indices_or_sections": plain_cuts(op, values["indices_or_sections"])}
+    plain = plain_values(op, {name: values[name] for name in ("axis",) if name in values} | cuts)
+    backward = _split_backward(call, op, whole, plain)
+    pieces = call.adapt(op, values)
+    return pieces, Back(op.name, len(pieces), True, ["ary"], ["ary"], backward)
+
+
+def _table_backward(call: Call, op: Op, saved: Values) -> Backward:
+    entry = OPS[op.backward]
+    known = {arg.name: saved[arg.name] for arg in entry.args if arg.name in saved}
+
+    def backward(heads: list[Any], targets: Values, reqs: dict[str, str]) -> Values:
+        named_heads = {f"{name}_grad": head for name, head in zip(op.outputs, heads, strict=False)}
+        plain = {**known, **plain_values(entry, named_heads)}
+        specs = dict(zip(entry.outputs, call.infer(entry, plain), strict=False))
+        # A gradient that is not wanted is still given a place, unless C can leave it out.
+        made = targets if entry.optional_outputs else specs
+        gradients = {
+            name: call.allocate(*specs[name][:2]) if targets.get(name) is None else targets[name]
+            for name in made
+        }
+        out = tuple(gradients.get(name) for name in specs)
+        req = tuple(reqs.get(name, "write") for name in specs)
+        call(entry, {**plain, "out": out, "req": req})
+        return {name: gradients[name] for name in targets}
+
+    return lambda *args: _in_training(backward, *args)  # type: ignore[no-any-return]
+
+
+def _run_and_save(call: Call, op: Op, values: Values) -> tuple[Any, Back]:
+    out, req = values.pop("out"), values.pop("req")
+    reqs = plain_reqs(op, out, req)
+    plain = plain_values(op, {name: value for name, value in values.items() if name != "ctx"})
+    specs = call.infer(op, plain)
+    read = {arg.name for arg in OPS[op.backward].inputs if not arg.shape_only}
+    if out is not None:
+        # An `out` that is wrong must be refused before the stream moves.
+        DryCall(call.binding).adapt(op, {**values, "out": out, "req": req})
+        given = [as_writable(op.name, item) for item in outputs.items_of(out) if item is not None]
+        for name in read & set(plain):
+            if plain[name] is not None and any(
+                numpy.may_share_memory(plain[name], item) for item in given
+            ):
+                plain[name] = plain[name].copy()
+    if specs[0][2] and plain["seed"] is None:
+        plain["seed"], plain["offset"] = values["seed"], values["offset"] = stream.reserve(
+            specs[0][2]
+        )
+
+    saved = dict(plain)
+    if op.recording or read & set(op.outputs):
+        made = outputs.items_of(call.run(OPS[op.recording or op.name], plain))
+        if op.recording:
+            saved["record"] = made.pop()
+        saved.update(zip(op.outputs, made, strict=False))
+        result = _hand_over(call, made, out, reqs)
+    else:
+        result = call.adapt(op, {**values, "out": out, "req": req})
+    names = OPS[op.backward].outputs
+    given_names = [name for name in names if plain.get(name) is not None]
+    backward = _table_backward(call, op, saved)
+    return result, Back(op.name, len(specs), len(specs) > 1, names, given_names, backward)
+
+
+def _hand_over(call: Call, made: list[Any], out: Any, reqs: list[str]) -> Any:
+    """The backward run needs the results themselves, which `out` may have been added to."""
+    if out is None:
+        return tuple(made) if len(made) > 1 else made[0]
+    delivered = tuple(
+        result if target is None else call(OPS["copy"], {"data": result, "out": target, "req": req})
+        for result, target, req in zip(made, outputs.items_of(out), reqs, strict=True)
+    )
+    return delivered if isinstance(out, tuple | list) else out
+
+
+def run_forward(
+    binding: Binding, op: Op, args: tuple[Any, ...], kwargs: Values
+) -> tuple[Any, Back]:
+    if not op.splits and not op.backward:
+        raise TypeError(f"vjp: {op.name} has no gradient")
+    call, values = Call(binding), bind_arguments(op)(*args, **kwargs)
+    return _in_training(_run_split if op.splits else _run_and_save, call, op, values)  # type: ignore[no-any-return]

@@ -1,0 +1,46 @@
+"""Functions that take an operator. Their machinery is imported at first use."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+from pkg.ffi import binding_of
+
+if TYPE_CHECKING:
+    from pkg.ffi.gradients import Back
+
+
+def infer(
+    op: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> list[tuple[tuple[int, ...], numpy.dtype[Any]]]:
+    """The `(shape, dtype)` of each output of `op(*args, **kwargs)`, with nothing run."""
+    from pkg.ffi.unusual import DryCall, bind_arguments
+
+    binding, entry = binding_of(op, "infer")
+    result = DryCall(binding).adapt(entry, bind_arguments(entry)(*args, **kwargs))
+    arrays = result if isinstance(result, list | tuple) else [result]
+    return [(tuple(array.shape), array.dtype) for array in arrays]
+
+
+def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "tuple[Any, Back]":
+    """Run `op(*args, **kwargs)` in training mode, and return its result and `back`.
+
+    `back(head, wrt=None, out=None, req="write")` returns `{argument name: gradient}`. `head` is
+    shaped like the result, with None for zeros. `back` reads the arrays of the forward call, so do
+    not change them in between.
+    """
+    from pkg.ffi.gradients import run_forward
+
+    return run_forward(*binding_of(op, "vjp"), args, kwargs)
+
+
+def prepare(op: Callable[..., Any], /, **fixed: Any) -> Callable[..., Any]:
+    """`op` with some arguments checked, and their arrays copied and packed, once.
+
+    The result takes the remaining arrays by position or keyword, at any batch size and length, and
+    any other remaining argument by keyword. Threads may share it.
+    """
+    from pkg.ffi.plans import make_plan
+
+    return make_plan(*binding_of(op, "prepare"), fixed)
