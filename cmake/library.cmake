@@ -58,9 +58,10 @@ if(NOT APPLE)
     LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map LINKER:-Bsymbolic-functions)
 endif()
 
-# A call passes through several small files, and inlining across them is worth a fifth of its cost.
+# A call passes through several small files, and inlining across them shortens it.
 # The kernels gain nothing, and must not share inlined code between instruction sets.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT TWINOPS_SANITIZE)
-  target_compile_options(twinops_common PRIVATE -flto -ffat-lto-objects)
+  # Vectorising these short loops and struct copies only adds stalls.
+  target_compile_options(twinops_common PRIVATE -flto -ffat-lto-objects -fno-tree-vectorize)
   target_link_options(twinops PRIVATE -flto=auto)
 endif()

@@ -10,7 +10,7 @@ import pkg
 from bench.common import Timer, make_arrays, python_timer
 from bench.conventions.from_c import c_timer
 from bench.workloads import Code, all_workloads, as_code
-from pkg.ffi import _pybind11  # type: ignore[attr-defined]
+from pkg.ffi import _pybind11
 from pkg.ffi.table import OPS
 
 BINDINGS = ("ctypes", "cffi", "pybind11")
@@ -54,10 +54,14 @@ def _keyword_case(count: int) -> Case:
     code = Code(f"noop({', '.join(f'k{i}={i + 1}' for i in range(count))})")
     python: dict[str, Any] = {}
     exec(f"def noop({OPS['_noop'].signature()}): pass", python)
-    # With no keywords, the stock function is one that has no parameters: its best case.
-    stock = _pybind11.stock_noop if count else _pybind11.stock_empty
+    stock = getattr(_pybind11, f"stock_noop{count}")
     others = {"stock m.def": (code, {"noop": stock}), "Python def": (code, python)}
-    return Case("keywords", f"{count} keywords" if count else "empty call", code, others=others)
+    return Case(
+        "keywords",
+        f"{count} keyword{'s' * (count > 1)}" if count else "empty call",
+        code,
+        others=others,
+    )
 
 
 def _size_case(size: int) -> Case:
@@ -67,4 +71,4 @@ def _size_case(size: int) -> Case:
     )
 
 
-CASES = [*_operator_cases(), *map(_keyword_case, (0, 1, 2, 4, 8, 16)), *map(_size_case, SIZES)]
+CASES = [*_operator_cases(), *map(_keyword_case, (0, 1, 2, 4, 8, 14)), *map(_size_case, SIZES)]

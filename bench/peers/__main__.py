@@ -31,18 +31,20 @@ class Workers:
 
     def get(self, library: str) -> WorkerProcess | None:
         if library not in self._started:
-            python = python_for(library)
-            worker = self._started[library] = python and WorkerProcess(
-                python, library, self._threads
-            )
-            try:
-                if worker:
-                    self._versions[library] = worker.ask("version")
-            except WorkerError as error:
-                print(f"Skipping {library}, which does not load: {str(error).splitlines()[-1]}")
-                self._started.pop(library).close()  # type: ignore[union-attr]
-                self._started[library] = None
+            self._started[library] = self._start(library)
         return self._started[library]
+
+    def _start(self, library: str) -> WorkerProcess | None:
+        if not (python := python_for(library)):
+            return None
+        worker = WorkerProcess(python, library, self._threads)
+        try:
+            self._versions[library] = worker.ask("version")
+        except WorkerError as error:
+            print(f"Skipping {library}, which does not load: {str(error).splitlines()[-1]}")
+            worker.close()
+            return None
+        return worker
 
     def close(self) -> None:
         for worker in filter(None, self._started.values()):

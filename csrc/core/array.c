@@ -41,14 +41,12 @@ tw_status twi_array_from_tensor(twi_array *array, const tw_tensor *tensor, bool 
   }
   if (tensor->ndim && !tensor->shape)
     return twi_error(TW_VALUE_ERROR, subject, "%s has a NULL shape", name);
-  *array = (twi_array){
-      .data = (char *)((uintptr_t)tensor->data + tensor->byte_offset),
-      .shape = tensor->shape,
-      .strides = tensor->strides,
-      .dtype = tensor->dtype,
-      .ndim = tensor->ndim,
-      .device = tensor->device,
-  };
+  array->data = (char *)((uintptr_t)tensor->data + tensor->byte_offset);
+  array->shape = tensor->shape;
+  array->strides = tensor->strides;
+  array->dtype = tensor->dtype;
+  array->ndim = tensor->ndim;
+  array->device = tensor->device;
   if (!twi_count_elements(array->shape, array->ndim, array->dtype, &array->count)) {
     return twi_error(TW_VALUE_ERROR, subject, "%s has an impossible shape, %s", name,
                      twi_shape_text(array->shape, array->ndim).text);

@@ -133,7 +133,7 @@ tw_status twi_infer_call(twi_call *call, const tw_tensor *outputs, int64_t outpu
     TWI_TRY(twi_adopt_output(call, &call->outputs[i], &outputs[i]));
     if (call->device.type == TW_NO_DEVICE) call->device = call->outputs[i].device;
   }
-  if (call->device.type == TW_NO_DEVICE) call->device.type = TW_CPU;
+  if (call->device.type == TW_NO_DEVICE) call->device = (tw_device){TW_CPU, 0};
 
   call->output_count = 0;
   call->abilities = call->op->abilities;

@@ -27,14 +27,16 @@ tw_status twi_match_output(const twi_call *call, const twi_array *output, const 
 // Fills in spec->bytes, or fails if the shape is impossible.
 tw_status twi_measure_spec(const twi_call *call, tw_spec *spec);
 
-// The array that a spec describes, stored row-major at `data`.
-TWI_INLINE twi_array twi_array_of_spec(const tw_spec *spec, void *data) {
-  return (twi_array){.data = data,
-                     .shape = spec->shape,
-                     .count = spec->bytes >> __builtin_ctzll((uint64_t)twi_dtype_size(spec->dtype)),
-                     .dtype = spec->dtype,
-                     .ndim = spec->ndim,
-                     .device = spec->device};
+// The array that a spec describes, stored row-major at `data`. Set field by field: a struct that is
+// built and then copied stalls the loads on the narrower stores, for a tenth of a small call.
+TWI_INLINE void twi_array_of_spec(twi_array *array, const tw_spec *spec, void *data) {
+  array->data = data;
+  array->shape = spec->shape;
+  array->strides = NULL;
+  array->count = spec->bytes >> __builtin_ctzll((uint64_t)twi_dtype_size(spec->dtype));
+  array->dtype = spec->dtype;
+  array->ndim = spec->ndim;
+  array->device = spec->device;
 }
 
 // `outputs_are_new` promises dense outputs that overlap nothing.

@@ -60,7 +60,7 @@ tw_status tw_apply(const tw_op *op, const void *params, const tw_tensor *inputs,
       return TWI_FAIL(&call, TW_MEMORY_ERROR, "cannot allocate %" PRId64 " bytes for the result",
                       spec->bytes);
     }
-    call.outputs[i] = twi_array_of_spec(spec, data);
+    twi_array_of_spec(&call.outputs[i], spec, data);
     dense &= twi_is_dense(&call.outputs[i]);
     flags_of_all &= spec->flags;
   }
@@ -77,7 +77,7 @@ tw_status tw_workspace_size(const tw_op *op, const void *params, const tw_tensor
   if (op->cut) return twi_pieces_workspace_bytes(&call, outputs, output_count, bytes);
   TWI_TRY(twi_infer_call(&call, outputs, output_count));
   for (int64_t i = 0; !outputs && i < call.output_count; i++) {
-    call.outputs[i] = twi_array_of_spec(&call.specs[i], NULL);
+    twi_array_of_spec(&call.outputs[i], &call.specs[i], NULL);
   }
   *bytes = twi_workspace_bytes(&call, !outputs);
   return TW_OK;

@@ -4,12 +4,12 @@
 #include "cpu/row.h"
 #include "cpu/simd.h"
 
-#define EACH_FULL_DTYPE(X)                                                                 \
-  X(TW_BOOL)                                                                               \
-  X(TW_INT8)                                                                               \
-  X(TW_UINT8)                                                                              \
-  X(TW_INT16) X(TW_UINT16) X(TW_INT32) X(TW_UINT32) X(TW_INT64) X(TW_UINT64) X(TW_FLOAT32) \
-      X(TW_FLOAT64)
+#define EACH_FULL_DTYPE(X) \
+  X(TW_BOOL)               \
+  X(TW_INT8)               \
+  X(TW_UINT8)              \
+  X(TW_INT16)              \
+  X(TW_UINT16) X(TW_INT32) X(TW_UINT32) X(TW_INT64) X(TW_UINT64) X(TW_FLOAT32) X(TW_FLOAT64)
 
 TWI_INLINE void cast_loop(char *target, tw_dtype to, const char *source, tw_dtype from,
                           int64_t count) {

@@ -7,21 +7,31 @@ typedef struct group {
   vu32 c0, c1, c2, c3;
 } group;
 
-// A widening multiply takes every other lane, so a word is multiplied in two halves. Which lanes
-// make a half is free, and with the first and last two of every four, one shuffle puts the
-// products' high words back in order and another their low words.
-TWI_INLINE void multiply(vu32 word, uint32_t multiplier, vu32 *high, vu32 *low) {
+#define HIGH_WORDS(i) ((i) & 1 ? (i) + V32_LANES : (i) + 1)
+#define LOW_WORDS(i) ((i) & 1 ? (i) - 1 + V32_LANES : (i))
+
+// A widening multiply takes every other lane, so the products come in two halves to be merged.
+//
+// AVX2 can merge them in one instruction only by swapping lanes 1 and 2 of every four. It does so
+// for the high words, and gets the low ones, unswapped, from a second multiply. A low word is used
+// a round later, by when the others have been swapped back; only the last round's must follow them.
+TWI_INLINE void multiply(vu32 word, uint32_t multiplier, bool is_last, vu32 *high, vu32 *low) {
   const vu64 factor = v_splat_u64(multiplier);
-  const vu32 first = (vu32)v_multiply_low_halves((vu64)v_quad_zip_low(word, word), factor);
-  const vu32 last = (vu32)v_multiply_low_halves((vu64)v_quad_zip_high(word, word), factor);
-  *high = v_quad_odds(first, last);
-  *low = v_quad_evens(first, last);
+  const vu32 evens = (vu32)v_multiply_low_halves((vu64)word, factor);
+  const vu32 odds = (vu32)v_multiply_low_halves((vu64)word >> 32, factor);
+  if (V_BYTES == 32) {
+    *high = v_quad_odds(evens, odds);
+    *low = is_last ? v_quad_evens(evens, odds) : word * multiplier;
+  } else {
+    *high = V_SHUFFLE32(evens, odds, HIGH_WORDS);
+    *low = V_SHUFFLE32(evens, odds, LOW_WORDS);
+  }
 }
 
-TWI_INLINE group one_round(group in, vu32 k0, vu32 k1) {
+TWI_INLINE group one_round(group in, vu32 k0, vu32 k1, bool is_last) {
   vu32 p_high, p_low, q_high, q_low;
-  multiply(in.c0, TWI_PHILOX_MULTIPLIER_0, &p_high, &p_low);
-  multiply(in.c2, TWI_PHILOX_MULTIPLIER_1, &q_high, &q_low);
+  multiply(in.c0, TWI_PHILOX_MULTIPLIER_0, is_last, &p_high, &p_low);
+  multiply(in.c2, TWI_PHILOX_MULTIPLIER_1, is_last, &q_high, &q_low);
   return (group){q_high ^ (in.c1 ^ k0), q_low, p_high ^ (in.c3 ^ k1), p_low};
 }
 
@@ -61,21 +71,26 @@ TWI_INLINE void make_schedule(schedule *s, const twi_stream *stream, uint32_t ta
 
 TWI_INLINE group first_two_rounds(const schedule *s, uint32_t first_block) {
   vu32 p_high, p_low, q_high, q_low;
-  multiply(first_block + (vu32){V_EACH32(BLOCK_OF_LANE)}, TWI_PHILOX_MULTIPLIER_0, &p_high, &p_low);
-  multiply(p_high ^ s->first_c2, TWI_PHILOX_MULTIPLIER_1, &q_high, &q_low);
+  multiply(first_block + (vu32){V_EACH32(BLOCK_OF_LANE)}, TWI_PHILOX_MULTIPLIER_0, false, &p_high,
+           &p_low);
+  multiply(p_high ^ s->first_c2, TWI_PHILOX_MULTIPLIER_1, false, &q_high, &q_low);
   return (group){q_high ^ s->second_c0, q_low, p_low ^ s->second_c2, s->second_c3};
 }
 
-// A round is one chain of dependent steps, so `width` groups go through it side by side.
+// A round is one chain of dependent steps, so groups go through it side by side. Four beat two even
+// where they do not fit in the registers.
+enum { WIDTH = 4 };
+
 TWI_INLINE void generate(uint32_t *words, const schedule *s, uint32_t first_block, int width) {
-  group groups[4];
+  group groups[WIDTH];
 #pragma GCC unroll 4
   for (int i = 0; i < width; i++)
     groups[i] = first_two_rounds(s, first_block + (uint32_t)i * V32_LANES);
 #pragma GCC unroll 8
   for (int round = 2; round < TWI_PHILOX_ROUNDS; round++) {
 #pragma GCC unroll 4
-    for (int i = 0; i < width; i++) groups[i] = one_round(groups[i], s->k0[round], s->k1[round]);
+    for (int i = 0; i < width; i++)
+      groups[i] = one_round(groups[i], s->k0[round], s->k1[round], round == TWI_PHILOX_ROUNDS - 1);
   }
 #pragma GCC unroll 4
   for (int i = 0; i < width; i++) store_group(words + i * 4 * V32_LANES, groups[i]);
@@ -83,7 +98,6 @@ TWI_INLINE void generate(uint32_t *words, const schedule *s, uint32_t first_bloc
 
 void TWI_ISA(twi_philox_words)(uint32_t *words, const twi_stream *stream, uint32_t tag,
                                uint64_t first_block, int64_t block_count) {
-  enum { WIDTH = V_REGISTERS / 8 };
   while (block_count > 0) {
     const uint32_t low = (uint32_t)first_block;
     const int64_t count = twi_min(block_count, ((int64_t)1 << 32) - low);

@@ -58,13 +58,37 @@ void TWI_ISA(twi_fill_row)(void *target, uint64_t bits, int64_t size, int64_t co
   v_store_bits(start + bytes - V_BYTES, at_ends);
 }
 
-void TWI_ISA(twi_stream_row)(void *target, const void *source, int64_t bytes) {
+// With no stores to wait for, the loads are the limit, and the processor's own prefetch falls
+// short.
+TWI_INLINE void read_ahead(const char *source) {
+  __builtin_prefetch((const void *)((uintptr_t)source + 2048), 0, 0);
+}
+
+// The commonest conversion. `target` is aligned to its elements.
+static void stream_float16_row(void *target, const void *floats, int64_t count) {
+  enum { PER_LINE = TWI_CACHE_LINE / 2 };
+  char *to = target;
+  const char *from = floats;
+  int64_t done = twi_min(bytes_to_alignment(to, TWI_CACHE_LINE) / 2, count);
+  TWI_ISA(twi_convert_row)(to, TW_FLOAT16, from, TW_FLOAT32, done);
+  for (; done + PER_LINE <= count; done += PER_LINE) {
+    read_ahead(from + 4 * done);
+    read_ahead(from + 4 * done + TWI_CACHE_LINE);
+    for (int64_t i = done; i < done + PER_LINE; i += V32_LANES) {
+      v_stream_halves(to + 2 * i, v_to_float16((vf32)v_load_bits(from + 4 * i)));
+    }
+  }
+  TWI_ISA(twi_convert_row)(to + 2 * done, TW_FLOAT16, from + 4 * done, TW_FLOAT32, count - done);
+}
+
+static void stream_row(void *target, const void *source, int64_t bytes) {
   char *to = target;
   const char *from = source;
   // Only whole cache lines are streamed: a partial one would be flushed and then read back.
   int64_t done = twi_min(bytes_to_alignment(to, TWI_CACHE_LINE), bytes);
   if (done) memcpy(to, from, (size_t)done);
   for (; done + TWI_CACHE_LINE <= bytes; done += TWI_CACHE_LINE) {
+    read_ahead(from + done);
     for (int i = 0; i < TWI_CACHE_LINE; i += V_BYTES)
       v_stream(to + done + i, v_load_bits(from + done + i));
   }
@@ -131,7 +155,7 @@ static void transfer_block(twi_row target, twi_row source, int64_t count, twi_wr
   } else if (!is_contiguous(target)) {
     move_row(target, source, count);
   } else if (mode == TWI_STREAM) {
-    TWI_ISA(twi_stream_row)(target.data, source.data, count * target.step);
+    stream_row(target.data, source.data, count * target.step);
   } else {
     memcpy(target.data, source.data, (size_t)(count * target.step));
   }
@@ -143,7 +167,10 @@ void TWI_ISA(twi_transfer_row)(twi_row target, twi_row source, int64_t count, tw
   if (contiguous && mode == TWI_STORE) {
     TWI_ISA(twi_convert_row)(target.data, target.dtype, source.data, source.dtype, count);
   } else if (contiguous && same_dtype && mode == TWI_STREAM) {
-    TWI_ISA(twi_stream_row)(target.data, source.data, count * target.step);
+    stream_row(target.data, source.data, count * target.step);
+  } else if (contiguous && mode == TWI_STREAM && target.dtype == TW_FLOAT16 &&
+             source.dtype == TW_FLOAT32 && (uintptr_t)target.data % 2 == 0) {
+    stream_float16_row(target.data, source.data, count);
   } else if (contiguous && same_dtype) {
     TWI_ISA(twi_add_row)(target.data, source.data, target.dtype, count);
   } else if (same_dtype && mode == TWI_STORE) {

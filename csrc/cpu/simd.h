@@ -224,6 +224,17 @@ TWI_INLINE void v_store_halves(void *target, vhalf halves) {
   memcpy(target, &halves, sizeof halves);
 }
 
+// v_stream for half a vector.
+TWI_INLINE void v_stream_halves(void *target, vhalf halves) {
+#if defined(TWI_SIMD_AVX512)
+  _mm256_stream_si256(target, (__m256i)halves);
+#elif defined(TWI_SIMD_AVX2)
+  _mm_stream_si128(target, (__m128i)halves);
+#else
+  *(vhalf *)target = halves;
+#endif
+}
+
 // ---- Arithmetic
 
 // a * b + c: fused, except in the x86-64 baseline, which has no such instruction.

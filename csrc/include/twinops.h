@@ -102,7 +102,7 @@ typedef struct tw_tensor {
 tw_tensor tw_cpu_tensor(void *data, tw_dtype dtype, int32_t ndim, const int64_t *shape);
 
 enum {
-  TW_SPEC_LAZY_ZEROS = 1, /* large and all zero bits: calloc it and run with TW_REQ_NULL */
+  TW_SPEC_LAZY_ZEROS = 1, /* all zero bits: calloc it, which is lazy, and run with TW_REQ_NULL */
   TW_SPEC_SCALAR = 2      /* a host with scalars should return one, not a 0-d array */
 };
 

@@ -3,9 +3,6 @@
 #include "cpu/copy.h"
 #include "ops/creation.h"
 
-// From here on calloc gets fresh pages from the system, which cost nothing until they are touched.
-enum { LAZY_ZEROS_BYTES = 128 << 10 };
-
 typedef struct fill_state {
   uint64_t bits;
   const twi_array *values;  // broadcast in place of `bits`, if not NULL
@@ -18,8 +15,8 @@ static const twi_array *prototype_of(const twi_call *call) {
   return is_like ? &call->inputs[0] : NULL;
 }
 
-static tw_status add_result(twi_call *call, tw_dtype asked, tw_device device, const tw_ints *shape,
-                            tw_dtype natural) {
+TWI_INLINE tw_status add_result(twi_call *call, tw_dtype asked, tw_device device,
+                                const tw_ints *shape, tw_dtype natural) {
   const twi_array *prototype = prototype_of(call);
   TWI_TRY(twi_choose_device(call, device));
   const tw_dtype dtype = twi_choose_dtype(call, asked, prototype ? prototype->dtype : natural);
@@ -27,28 +24,28 @@ static tw_status add_result(twi_call *call, tw_dtype asked, tw_device device, co
                                prototype ? prototype : &call->outputs[0]);
 }
 
-static tw_status fill_with(twi_call *call, tw_scalar value) {
-  fill_state *state = TWI_STATE(call, fill_state);
+TWI_INLINE void fill_with_bits(twi_call *call, uint64_t bits) {
+  *TWI_STATE(call, fill_state) = (fill_state){bits, NULL};
   tw_spec *spec = &call->specs[0];
-  state->values = NULL;
-  TWI_TRY(twi_scalar_element(call, "fill_value", value, spec->dtype, &state->bits));
-  if (state->bits || spec->device.type != TW_CPU) return TW_OK;
-  int64_t count;
-  if (twi_count_elements(spec->shape, spec->ndim, spec->dtype, &count) &&
-      count * twi_dtype_size(spec->dtype) >= LAZY_ZEROS_BYTES) {
-    spec->flags = TW_SPEC_LAZY_ZEROS;
-  }
+  if (!bits && spec->device.type == TW_CPU) spec->flags = TW_SPEC_LAZY_ZEROS;
+}
+
+static tw_status fill_with(twi_call *call, tw_scalar value) {
+  uint64_t bits;
+  TWI_TRY(twi_scalar_element(call, "fill_value", value, call->specs[0].dtype, &bits));
+  fill_with_bits(call, bits);
   return TW_OK;
 }
 
-static tw_status infer_empty(twi_call *call) {
+static inline tw_status infer_empty(twi_call *call) {
   const tw_create_params *p = call->params;
   return add_result(call, p->dtype, p->device, &p->shape, call->context->default_float);
 }
 
 static tw_status infer_zeros(twi_call *call) {
   TWI_TRY(infer_empty(call));
-  return fill_with(call, tw_float(0));
+  fill_with_bits(call, 0);
+  return TW_OK;
 }
 
 static tw_status infer_ones(twi_call *call) {

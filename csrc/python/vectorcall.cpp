@@ -30,7 +30,9 @@ void *allocate_result(void *user, int64_t, const tw_spec *spec) {
   Frame &frame = *static_cast<Frame *>(user);
   PyArray_Descr *dtype = numpy_dtype(spec->dtype);
   if (!dtype) return nullptr;
-  PyObject *array = spec->flags & TW_SPEC_LAZY_ZEROS
+  // NumPy zeroes small arrays by hand too, after more work than this.
+  const bool zeros = spec->flags & TW_SPEC_LAZY_ZEROS, by_calloc = zeros && spec->bytes > 1024;
+  PyObject *array = by_calloc
                         ? PyArray_Zeros(spec->ndim, as_dims(spec->shape), dtype, 0)
                         : PyArray_NewFromDescr(&PyArray_Type, dtype, spec->ndim,
                                                as_dims(spec->shape), nullptr, nullptr, 0, nullptr);
@@ -41,7 +43,8 @@ void *allocate_result(void *user, int64_t, const tw_spec *spec) {
   }
   frame.results[frame.result_count++] = array;
   frame.result_flags = spec->flags;
-  return PyArray_DATA(reinterpret_cast<PyArrayObject *>(array));
+  void *data = PyArray_DATA(reinterpret_cast<PyArrayObject *>(array));
+  return zeros && !by_calloc ? std::memset(data, 0, static_cast<size_t>(spec->bytes)) : data;
 }
 
 // Not a scope guard: taking the GIL back ends a daemon thread during shutdown by unwinding it,

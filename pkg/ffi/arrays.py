@@ -20,7 +20,8 @@ def as_numpy(value: Any) -> NDArray[Any]:
         except (BufferError, RuntimeError, TypeError):
             if not hasattr(value, "__array__"):
                 raise
-    return numpy.asanyarray(value)
+    array: NDArray[Any] = numpy.asanyarray(value)
+    return array
 
 
 def natural_dtype(value: Any, array: NDArray[Any]) -> numpy.dtype[Any]:

@@ -1,4 +1,4 @@
-"""`npx.vjp`. docs/architecture.md gives the rules by which it finds a backward operator's inputs."""
+"""`npx.vjp`. docs/architecture.md says how it finds a backward operator's inputs."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -60,7 +60,7 @@ class Back:
             return [head] * self._head_count
         if not isinstance(head, tuple | list) or len(head) != self._head_count:
             raise ValueError(
-                f"{self._subject}: head must be a sequence of {self._head_count}, one for each output"
+                f"{self._subject}: head must be a sequence of {self._head_count}, like the result"
             )
         return list(head)
 
@@ -87,7 +87,7 @@ def _in_training(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _split_backward(call: Call, op: Op, whole: NDArray[Any], plain: Values) -> Backward:
-    """Adds each head into its piece of the gradient: pieces overlap if the cuts are out of order."""
+    """Adds each head into its piece of the gradient: pieces overlap if cuts are out of order."""
     bounds, shape = call.infer(op, {**plain, "ary": whole}), whole.shape
     dtype = whole.dtype.newbyteorder("=") if whole.dtype.kind in "fV" else default_float()
 
@@ -146,7 +146,7 @@ def _table_backward(call: Call, op: Op, saved: Values) -> Backward:
         call(entry, {**plain, "out": out, "req": req})
         return {name: gradients[name] for name in targets}
 
-    return lambda *args: _in_training(backward, *args)  # type: ignore[no-any-return]
+    return lambda *args: _in_training(backward, *args)
 
 
 def _run_and_save(call: Call, op: Op, values: Values) -> tuple[Any, Back]:

@@ -1,4 +1,4 @@
-"""The pybind11 binding: each function is a compiled vectorcall entry point, with no Python frame."""
+"""The pybind11 binding: each function is a compiled vectorcall entry point."""
 
 import ctypes
 

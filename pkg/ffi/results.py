@@ -1,6 +1,6 @@
 """Making results in Python, for the bindings that cannot use NumPy's C API."""
 
-from collections.abc import Sequence
+import struct
 from typing import Any
 
 import numpy
@@ -16,13 +16,30 @@ REQ_NULL, REQ_WRITE = 0, 1
 _ALL = slice(None)
 
 
-def allocate(name: bytes, spec: Any, shape: Sequence[int]) -> NDArray[Any]:
-    """`spec` is a tw_spec of either ctypes or cffi."""
+# The start of a tw_spec after its device: ndim, dtype, bytes, draws and flags. Then its shape.
+_read_head = struct.Struct("=8xiIqQQ").unpack_from
+_SHAPE_READERS = [struct.Struct(f"=40x{ndim}q").unpack_from for ndim in range(65)]
+SPEC_BYTES, SHAPE_OFFSET = 552, 40
+
+
+def describe(specs: Any, count: int) -> list[tuple[Any, ...]]:
+    """(shape, dtype, draws) for each tw_spec in a buffer."""
+    described = []
+    for offset in range(0, count * SPEC_BYTES, SPEC_BYTES):
+        ndim, code, _, draws, _ = _read_head(specs, offset)
+        described.append((_SHAPE_READERS[ndim](specs, offset), DTYPES[code], draws))
+    return described
+
+
+def allocate(name: bytes, specs: Any, index: int) -> tuple[NDArray[Any], int, int]:
+    """A new array for one tw_spec in a buffer, with its dtype's code and its flags."""
+    offset = index * SPEC_BYTES
+    ndim, code, size, _, flags = _read_head(specs, offset)
+    make = numpy.zeros if flags & LAZY_ZEROS else numpy.empty
     try:
-        return (numpy.zeros if spec.flags & LAZY_ZEROS else numpy.empty)(shape, DTYPES[spec.dtype])
+        return make(_SHAPE_READERS[ndim](specs, offset), DTYPES[code]), code, flags
     except MemoryError:
-        message = f"{name.decode()}: cannot allocate {spec.bytes} bytes for the result"
-        raise MemoryError(message) from None
+        raise MemoryError(f"{name.decode()}: cannot allocate {size} bytes for the result") from None
 
 
 def package(arrays: list[NDArray[Any]], flags: int) -> Any:
@@ -33,14 +50,16 @@ def package(arrays: list[NDArray[Any]], flags: int) -> Any:
 
 def views(whole: NDArray[Any], bounds: list[int]) -> list[NDArray[Any]]:
     """The slices that tw_bounds describes. Indexing makes them, so subclasses are kept."""
-    leading = (_ALL,) * bounds[0]
-    pieces = []
+    axis, pieces = bounds[0], []
     for i in range(2, 2 + 2 * bounds[1], 2):
         start = bounds[i]
-        if leading:
-            pieces.append(whole[(*leading, slice(start, start + bounds[i + 1]))])
+        stop = start + bounds[i + 1]
+        if axis == 0:
+            pieces.append(whole[start:stop])
+        elif axis == 1:
+            pieces.append(whole[:, start:stop])
         else:
-            pieces.append(whole[start : start + bounds[i + 1]])
+            pieces.append(whole[(_ALL,) * axis + (slice(start, stop),)])
     return pieces
 
 

@@ -1,6 +1,8 @@
 """The text interface through ctypes: keys and values go to C as strings, on every call."""
 
 import ctypes
+import struct
+from array import array as _Int64s
 from collections.abc import Sequence
 from ctypes import addressof, c_char, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
 from typing import Any
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 
 from pkg._library import check, declare
 from pkg.ffi import results
-from pkg.ffi.dtypes import CODES, CPU, DTYPES, FLOAT32, FLOAT64, NAMES
+from pkg.ffi.dtypes import CODES, CPU, FLOAT32, FLOAT64, NAMES
 from pkg.ffi.modes import DEFAULT_FLOAT, TRAINING
 from pkg.ffi.table import Kind, Op
 
@@ -27,19 +29,6 @@ class Tensor(ctypes.Structure):
         ("shape", c_void_p),
         ("strides", c_void_p),
         ("byte_offset", c_uint64),
-    )
-
-
-class Spec(ctypes.Structure):
-    _fields_ = (
-        ("device_type", c_int32),
-        ("device_id", c_int32),
-        ("ndim", c_int32),
-        ("dtype", c_uint32),
-        ("bytes", c_int64),
-        ("draws", c_uint64),
-        ("flags", c_uint64),
-        ("shape", c_int64 * 64),
     )
 
 
@@ -69,7 +58,10 @@ _parsed_params = declare("tw_parsed_params", c_void_p, c_void_p)
 _parsed_context = declare("tw_parsed_context", c_void_p, c_void_p)
 _parsed_free = declare("tw_parsed_free", None, c_void_p)
 
-_Specs = Spec * results.MAX_OUTPUTS
+_Specs = c_char * (results.SPEC_BYTES * results.MAX_OUTPUTS)
+# A Tensor as bytes, which are three times as quick to make as the structure.
+_pack_tensor = struct.Struct("=QiiiIQQ8x").pack
+_ABSENT = bytes(ctypes.sizeof(Tensor))
 _Count = c_int64 * 1
 _CONTEXTS = {
     (req, training, default_float): bytes(
@@ -142,67 +134,65 @@ def input_arrays(op: Op, plain: dict[str, Any]) -> Arrays:
     return [value if type(value) is ndarray else None for value in values]
 
 
-def tensors(arrays: Arrays, keep: list[Any]) -> tuple[Any, int]:
+def _address(array: Any) -> int:
+    """The buffer protocol is three times as fast as `array.ctypes`, where it applies."""
+    if array.flags.carray and array.size:
+        return addressof(c_char.from_buffer(array))
+    return int(array.ctypes.data)
+
+
+def tensors(arrays: Arrays, keep: list[Any]) -> tuple[bytes, int]:
     """A C array of tensors and its length. They point into objects that are added to `keep`."""
-    if not arrays:
-        return None, 0
-    described: list[tuple[Any, ...]] = []
+    packed = []
     for array in arrays:
         if array is None:
-            described.append(())
+            packed.append(_ABSENT)
             continue
-        ndim, flags = array.ndim, array.flags
-        if flags.c_contiguous:
-            sizes, strides = (c_int64 * ndim)(*array.shape), None
-        else:
-            steps = [step // array.itemsize for step in array.strides]
-            sizes = (c_int64 * (2 * ndim))(*array.shape, *steps)
-            strides = addressof(sizes) + 8 * ndim
-        # The buffer protocol is three times as fast as `array.ctypes`, where it applies.
-        data = (
-            addressof(c_char.from_buffer(array))
-            if flags.carray and array.size
-            else array.ctypes.data
+        ndim = array.ndim
+        steps = (
+            () if array.flags.c_contiguous else [step // array.itemsize for step in array.strides]
         )
+        sizes = _Int64s("q", (*array.shape, *steps))
         keep.append(sizes)
-        described.append((data, CPU, 0, ndim, CODES[array.dtype], addressof(sizes), strides))
-    return (Tensor * len(arrays))(*described), len(arrays)
+        shape = sizes.buffer_info()[0]
+        strides = shape + 8 * ndim if steps else 0
+        packed.append(
+            _pack_tensor(_address(array), CPU, 0, ndim, CODES[array.dtype], shape, strides)
+        )
+    return b"".join(packed), len(arrays)
 
 
-def _specs(request: Request, inputs: tuple[Any, int]) -> list[Spec]:
+def _specs(request: Request, inputs: tuple[bytes, int]) -> tuple[Any, int]:
     specs, count = _Specs(), _Count()
     check(
         request.infer(
             *request.arguments, *inputs, specs, results.MAX_OUTPUTS, count, request.context()
         )
     )
-    return specs[: count[0]]
+    return specs, count[0]
 
 
 def infer(request: Request, arrays: Arrays) -> list[tuple[Any, ...]]:
     keep: list[Any] = []
-    specs = _specs(request, tensors(arrays, keep))
-    return [(tuple(spec.shape[: spec.ndim]), DTYPES[spec.dtype], spec.draws) for spec in specs]
+    return results.describe(*_specs(request, tensors(arrays, keep)))
 
 
 def run(request: Request, arrays: Arrays, out: Any) -> Any:
     keep: list[Any] = []
     inputs = tensors(arrays, keep)
     if out is not None:
-        check(
-            request.run(
-                *request.arguments,
-                *inputs,
-                *tensors(results.as_tuple(out), keep),
-                request.context(),
-            )
-        )
+        outputs = tensors(results.as_tuple(out), keep)
+        check(request.run(*request.arguments, *inputs, *outputs, request.context()))
         return out
-    specs = _specs(request, inputs)
-    made = [results.allocate(request.name, spec, spec.shape[: spec.ndim]) for spec in specs]
-    flags = specs[0].flags if len(specs) == 1 else 0
-    req = results.REQ_NULL if flags & results.LAZY_ZEROS else results.REQ_WRITE
-    check(request.run(*request.arguments, *inputs, *tensors(made, keep), request.context(req)))
+    specs, count = _specs(request, inputs)
+    made, packed, flags = [], b"", 0
+    for index in range(count):
+        array, code, flags = results.allocate(request.name, specs, index)
+        made.append(array)
+        shape = addressof(specs) + index * results.SPEC_BYTES + results.SHAPE_OFFSET
+        packed += _pack_tensor(_address(array), CPU, 0, array.ndim, code, shape, 0)
+    req = results.REQ_NULL if flags & results.LAZY_ZEROS and count == 1 else results.REQ_WRITE
+    check(request.run(*request.arguments, *inputs, packed, count, request.context(req)))
     return results.package(made, flags)
 
 

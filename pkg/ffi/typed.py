@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pkg._library import check
 from pkg.ffi import results
 from pkg.ffi._cffi import ffi, lib
-from pkg.ffi.dtypes import CODES, CPU, DTYPES, FLOAT32, FLOAT64
+from pkg.ffi.dtypes import CODES, CPU, FLOAT32, FLOAT64
 
 Arrays = Sequence[NDArray[Any] | None]
 
@@ -17,6 +17,8 @@ _new, _from_buffer, _unpack, NULL = ffi.new, ffi.from_buffer, ffi.unpack, ffi.NU
 _INT64S, _BYTES, _ADDRESS = ffi.typeof("int64_t[]"), ffi.typeof("char[]"), ffi.typeof("void *")
 _TENSORS, _SPECS = ffi.typeof("tw_tensor[]"), ffi.typeof(f"tw_spec[{results.MAX_OUTPUTS}]")
 _CONTEXT = ffi.typeof("tw_context *")
+_COUNT, _FEW_BOUNDS = ffi.typeof("int64_t *"), ffi.typeof(f"int64_t[{results.FEW_BOUNDS}]")
+_buffer = ffi.buffer
 _HOST = (CPU, 0)
 _tw_run, _tw_infer, _tw_bounds = lib.tw_run, lib.tw_infer, lib.tw_bounds
 
@@ -58,6 +60,8 @@ def int_list(values: Sequence[int] | None) -> tuple[Any, ...]:
 
 def tensors(arrays: Arrays) -> tuple[Any, list[Any]]:
     """A C array of tensors, and the objects that own what they point to."""
+    if not arrays:
+        return NULL, []
     described: list[tuple[Any, ...]] = []
     for array in arrays:
         if array is None:
@@ -70,19 +74,22 @@ def tensors(arrays: Arrays) -> tuple[Any, list[Any]]:
             strides = _new(_INT64S, [step // array.itemsize for step in array.strides])
         shape = _new(_INT64S, array.shape)
         described.append((data, _HOST, array.ndim, CODES[array.dtype], shape, strides))
-    return _new(_TENSORS, described) if described else NULL, described
+    return _new(_TENSORS, described), described
 
 
 def _specs(op: Any, params: Any, inputs: Any, input_count: int, context: Any) -> tuple[Any, int]:
-    specs, count = _new(_SPECS), _new(_INT64S, 1)
-    check(_tw_infer(op, params, inputs, input_count, specs, results.MAX_OUTPUTS, count, context))
+    specs, count = _new(_SPECS), _new(_COUNT)
+    if status := _tw_infer(
+        op, params, inputs, input_count, specs, results.MAX_OUTPUTS, count, context
+    ):
+        check(status)
     return specs, count[0]
 
 
 def infer(op: Any, params: Any, arrays: Arrays, context: Any) -> list[tuple[Any, ...]]:
     inputs, _owners = tensors(arrays)
     specs, count = _specs(op, params, inputs, len(arrays), context)
-    return [(tuple(_unpack(s.shape, s.ndim)), DTYPES[s.dtype], s.draws) for s in specs[0:count]]
+    return results.describe(_buffer(specs), count)
 
 
 def run_into(op: Any, params: Any, arrays: Arrays, out: Arrays, context: Any) -> None:
@@ -97,29 +104,30 @@ def run(name: bytes, op: Any, params: Any, arrays: Arrays, out: Any, context: An
         return out
     inputs, _input_owners = tensors(arrays)
     specs, count = _specs(op, params, inputs, len(arrays), context)
-    made = []
+    memory, made, described, flags = _buffer(specs), [], [], 0
     for index in range(count):
-        spec = specs[index]
-        made.append(results.allocate(name, spec, _unpack(spec.shape, spec.ndim)))
-    flags = specs[0].flags if count == 1 else 0
-    if flags & results.LAZY_ZEROS:
+        array, code, flags = results.allocate(name, memory, index)
+        made.append(array)
+        described.append((_from_buffer(_BYTES, array), _HOST, array.ndim, code, specs[index].shape))
+    if flags & results.LAZY_ZEROS and count == 1:
         context = copy_context(context)
         context.req = results.REQ_NULL
-    outputs, _output_owners = tensors(made)
-    check(_tw_run(op, params, inputs, len(arrays), outputs, count, context))
+    if status := _tw_run(
+        op, params, inputs, len(arrays), _new(_TENSORS, described), count, context
+    ):
+        check(status)
     return results.package(made, flags)
 
 
 def bounds(op: Any, params: Any, whole: NDArray[Any]) -> list[int]:
-    capacity = results.FEW_BOUNDS
+    capacity, numbers = results.FEW_BOUNDS, _new(_FEW_BOUNDS)
     while True:
-        numbers = _new(_INT64S, capacity)
         if status := _tw_bounds(op, params, whole.shape, whole.ndim, numbers, capacity):
             check(status)
         needed = 2 + 2 * numbers[1]
         if needed <= capacity:
             return _unpack(numbers, needed)  # type: ignore[no-any-return]
-        capacity = needed
+        capacity, numbers = needed, _new(_INT64S, needed)
 
 
 def split_into(op: Any, params: Any, whole: NDArray[Any], out: Any, context: Any) -> list[Any]:

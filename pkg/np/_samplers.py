@@ -16,7 +16,7 @@ _seeded = False
 
 
 def _reset_generator(seed_state: int | None) -> None:
-    _generator.set_state({**numpy.random.PCG64(seed_state).state, "has_gauss": 0, "gauss": 0.0})  # type: ignore[arg-type]
+    _generator.set_state({**numpy.random.PCG64(seed_state).state, "has_gauss": 0, "gauss": 0.0})
 
 
 def _whole(value: Any, name: str, bits: int) -> int:

@@ -41,8 +41,8 @@ class Trace:
                 return
             fields, pid = iter(numbers[: _FIELDS * count]), os.getpid()
             yield "".join(
-                f',\n{{"name": "{_NAMES[op]}", "cat": "operator", "ph": "X", "ts": {start / 1000:.3f},'
-                f' "dur": {duration / 1000:.3f}, "pid": {pid}, "tid": {thread}}}'
+                f',\n{{"name": "{_NAMES[op]}", "cat": "operator", "ph": "X", "pid": {pid},'
+                f' "tid": {thread}, "ts": {start / 1000:.3f}, "dur": {duration / 1000:.3f}}}'
                 for op, start, duration, thread in zip(*[fields] * _FIELDS, strict=True)
             )
 

@@ -16,7 +16,7 @@ def wanted_dtype(op: Op, values: Values) -> numpy.dtype[Any] | None:
     """`dtype`, else that of `out`, else None. It may be any that NumPy has."""
     if values["dtype"] is not None:
         try:
-            return numpy.dtype(values["dtype"])  # type: ignore[no-any-return]
+            return numpy.dtype(values["dtype"])
         except (TypeError, SyntaxError):
             raise TypeError(
                 f"{op.name}: dtype {describe(values['dtype'])} is not understood"
