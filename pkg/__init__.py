@@ -5,10 +5,12 @@ from pkg import _locate
 if _locate.find_library(__path__) is None:
     _locate.hand_over_to_installed_copy(__name__, __path__)
 else:
-    from pkg import np, npx, profiler
+    from pkg import _threadpoolctl, np, npx, profiler
     from pkg._config import get_include, get_num_threads, set_num_threads, show_config
     from pkg._library import VERSION as __version__
     from pkg.ffi import bind, invoke
+
+    _threadpoolctl.install()
 
 __all__ = [
     "__version__",

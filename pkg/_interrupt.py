@@ -17,15 +17,17 @@ def _poll() -> Generator[int, object, None]:
     Python runs handlers as soon as any code is entered. In a function that is before its `try`;
     a generator resumes inside it.
     """
+    answer = 0
     while True:
         try:
             while True:
-                yield 0
+                yield answer
+                answer = 0
         except GeneratorExit:
             return
         except BaseException as error:
             raised_by_handler[:] = [error]
-        yield 1
+            answer = 1
 
 
 _poller = _poll()

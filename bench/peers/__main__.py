@@ -1,4 +1,4 @@
-"""`make bench-peers`: the same work by Twinops and by each peer, in turns, at equal thread counts."""
+"""`make bench-peers`: the same work by Twinops and by each peer, in turns, on equal threads."""
 
 import argparse
 import dataclasses

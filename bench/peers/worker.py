@@ -52,7 +52,7 @@ class Worker:
         self._rounds[label] = timer, calls_for(timer, seconds)
 
     def time(self, label: str) -> float:
-        """Seconds per call. Unless calls are long, an untimed one first wakes threads and caches."""
+        """Seconds per call. If calls are short, an untimed one first wakes threads and caches."""
         timer, calls = self._rounds[label]
         first = timer(1)
         return first if first > 0.05 else timer(calls) / calls

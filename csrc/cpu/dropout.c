@@ -27,11 +27,12 @@ typedef struct window {
   _Alignas(TWI_CACHE_LINE) uint32_t storage[TWI_BLOCK + 4 + TWI_PHILOX_SPARE];
 } window;
 
-static void move_window(window *w, const dropout_job *job, int64_t first, int64_t count) {
+static void move_window(window *w, const dropout_job *job, int64_t first, int64_t count,
+                        twi_upcoming upcoming) {
   const uint64_t element = job->stream.offset + (uint64_t)first;
   const int64_t lead = (int64_t)(element % 4);
   TWI_ISA(twi_philox_words)(w->storage, &job->stream, TWI_TAG_DROPOUT, element / 4,
-                            (lead + count + 3) / 4);
+                            (lead + count + 3) / 4, upcoming);
   w->first = first;
   w->end = first + count;
   w->words = w->storage + lead;
@@ -45,7 +46,8 @@ static void gather_words(uint32_t *words, int64_t count, twi_walk *walk, window 
   for (int64_t run; count; count -= run, words += run) {
     run = twi_min(twi_walk_run(walk), count);
     if (walk->source < w->first || walk->source + (step ? run : 1) > w->end) {
-      move_window(w, job, walk->source, twi_min(TWI_BLOCK, job->mask_count - walk->source));
+      move_window(w, job, walk->source, twi_min(TWI_BLOCK, job->mask_count - walk->source),
+                  (twi_upcoming){0});
     }
     const uint32_t *source = w->words + (walk->source - w->first);
     if (step) {
@@ -116,7 +118,8 @@ static void drop_chunk(void *argument, int64_t begin, int64_t end, int32_t worke
     if (walk.spread) {
       gather_words(gathered, count, &walk, &w, job);
     } else {
-      move_window(&w, job, first, count);
+      const int64_t at = first * twi_dtype_size(job->dtype);
+      move_window(&w, job, first, count, (twi_upcoming){job->source + at, job->target + at});
     }
     drop_block(job, first, count, walk.spread ? gathered : w.words);
   }

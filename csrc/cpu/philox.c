@@ -96,8 +96,15 @@ TWI_INLINE void generate(uint32_t *words, const schedule *s, uint32_t first_bloc
   for (int i = 0; i < width; i++) store_group(words + i * 4 * V32_LANES, groups[i]);
 }
 
+TWI_INLINE void fetch_ahead(const void *memory, int64_t offset) {
+  if (!memory) return;
+  for (int i = 0; i < WIDTH * 4 * V_BYTES; i += TWI_CACHE_LINE) {
+    __builtin_prefetch((const void *)((uintptr_t)memory + (uintptr_t)(offset + i)));
+  }
+}
+
 void TWI_ISA(twi_philox_words)(uint32_t *words, const twi_stream *stream, uint32_t tag,
-                               uint64_t first_block, int64_t block_count) {
+                               uint64_t first_block, int64_t block_count, twi_upcoming upcoming) {
   while (block_count > 0) {
     const uint32_t low = (uint32_t)first_block;
     const int64_t count = twi_min(block_count, ((int64_t)1 << 32) - low);
@@ -105,6 +112,8 @@ void TWI_ISA(twi_philox_words)(uint32_t *words, const twi_stream *stream, uint32
     make_schedule(&s, stream, tag, (uint32_t)(first_block >> 32));
     int64_t done = 0;
     for (; count - done > (WIDTH - 1) * V32_LANES; done += WIDTH * V32_LANES) {
+      fetch_ahead(upcoming.source, 16 * done);
+      fetch_ahead(upcoming.target, 16 * done);
       generate(words + 4 * done, &s, low + (uint32_t)done, WIDTH);
     }
     for (; done < count; done += V32_LANES) generate(words + 4 * done, &s, low + (uint32_t)done, 1);

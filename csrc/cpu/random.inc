@@ -64,7 +64,8 @@ static real *TYPED(draw)(const sample_job *job, int64_t first, int64_t count,
   const uint64_t element = job->stream.offset + (uint64_t)first;
   const int64_t lead = (int64_t)(element % PER_BLOCK), half_pair = normal ? lead % 2 : 0;
   TWI_ISA(twi_philox_words)(words, &job->stream, tag, element / PER_BLOCK,
-                            (lead + count + PER_BLOCK - 1) / PER_BLOCK);
+                            (lead + count + PER_BLOCK - 1) / PER_BLOCK,
+                            (twi_upcoming){NULL, direct});
   real *samples = direct && !half_pair && count % (2 * LANES) == 0 ? direct : buffer;
   TYPED(transform)(samples, words + (lead - half_pair) * WORDS_EACH, count + half_pair, normal,
                    stretch);

@@ -6,6 +6,7 @@ import numpy
 from numpy.typing import NDArray
 
 from pkg.ffi import plain
+from pkg.ffi.dlpack import from_dlpack, writable_from_dlpack
 from pkg.ffi.dtypes import is_held
 from pkg.ffi.modes import default_float
 
@@ -16,7 +17,7 @@ def as_numpy(value: Any) -> NDArray[Any]:
     """Without copying, where the value has memory of its own. Subclasses are kept."""
     if not isinstance(value, numpy.ndarray) and hasattr(value, "__dlpack__"):
         try:
-            return numpy.from_dlpack(value)
+            return from_dlpack(value)
         except (BufferError, RuntimeError, TypeError):
             if not hasattr(value, "__array__"):
                 raise
@@ -63,7 +64,7 @@ def as_writable(subject: str, out: Any) -> NDArray[Any]:
     if isinstance(out, numpy.ndarray):
         array = numpy.asarray(out)
     elif hasattr(out, "__dlpack__"):
-        array = numpy.from_dlpack(out)
+        array = writable_from_dlpack(out)
     else:
         raise TypeError(f"{subject}: out must be an array, got {type(out).__name__}")
     if not array.flags.writeable:

@@ -11,7 +11,20 @@ _dtype_name = declare("tw_dtype_name", ctypes.c_char_p, ctypes.c_uint32)
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
 CODES: dict[Any, int] = {}  # from a dtype, its scalar type or its name
-DTYPES: dict[int, numpy.dtype[Any]] = {}
+
+
+class _Dtypes(dict[int, numpy.dtype[Any]]):
+    def __missing__(self, code: int) -> numpy.dtype[Any]:
+        """Only bfloat16 can be missing: it is not NumPy's own, and is added at first need."""
+        try:
+            import ml_dtypes
+        except ImportError:
+            raise TypeError("bfloat16 arrays need the package ml_dtypes") from None
+        _register(numpy.dtype(ml_dtypes.bfloat16), code & 0xFF)
+        return self[code]
+
+
+DTYPES = _Dtypes()
 NAMES: dict[int, bytes] = {}
 
 
@@ -28,7 +41,7 @@ for _dtype in map(
     _register(_dtype, _DLPACK_CODES[_dtype.kind])
 CODES.update({bool: CODES["bool"], int: CODES["int64"], float: CODES["float64"]})
 
-FLOAT32, FLOAT64 = CODES["float32"], CODES["float64"]
+FLOAT32, FLOAT64, BFLOAT16 = CODES["float32"], CODES["float64"], 0x11004
 
 CPU, CUDA = 1, 2
 DEVICES = {"cpu": (CPU, 0), "cuda": (CUDA, 0), **{f"cuda:{i}": (CUDA, i) for i in range(64)}}
@@ -36,4 +49,11 @@ DEVICES = {"cpu": (CPU, 0), "cuda": (CUDA, 0), **{f"cuda:{i}": (CUDA, i) for i i
 
 def is_held(dtype: numpy.dtype[Any]) -> bool:
     """Whether C computes on this dtype as it is, in this byte order."""
-    return dtype in CODES
+    return dtype in CODES or (dtype.name == "bfloat16" and dtype == DTYPES[BFLOAT16])
+
+
+def to_dtype(value: Any) -> numpy.dtype[Any]:
+    """`numpy.dtype`, which knows the name "bfloat16" only once ml_dtypes is imported."""
+    return (
+        DTYPES[BFLOAT16] if isinstance(value, str) and value == "bfloat16" else numpy.dtype(value)
+    )

@@ -136,7 +136,7 @@ def input_arrays(op: Op, plain: dict[str, Any]) -> Arrays:
 
 def _address(array: Any) -> int:
     """The buffer protocol is three times as fast as `array.ctypes`, where it applies."""
-    if array.flags.carray and array.size:
+    if array.flags.carray and array.size and array.dtype.isbuiltin == 1:
         return addressof(c_char.from_buffer(array))
     return int(array.ctypes.data)
 

@@ -39,15 +39,19 @@ def plain_values(op: Op, values: Values) -> Values:
         if arg.name not in values or arg.name in ("out", "req"):
             continue
         value = values[arg.name]
-        if arg.kind is not Kind.HOST:
+        if value is arg.default and not arg.required:
+            plain[arg.name] = value
+        elif arg.kind is not Kind.HOST:
             plain[arg.name] = to_plain(op, arg, value)
-        elif value is not arg.default:
+        else:
             raise ValueError(f"{op.name}: {arg.name}={describe(value)} is not supported here")
     return plain
 
 
 def plain_reqs(op: Op, out: Any, req: Any) -> list[str]:
     """One request for each of the caller's outputs."""
+    if type(req) is str and req == "write":
+        return ["write"] * len(outputs.items_of(out))
     arg = next(arg for arg in op.args if arg.name == "req")
     items = outputs.items_of(out)
     given = outputs.items_of(req) if isinstance(req, tuple | list) else [req] * len(items)
@@ -80,10 +84,8 @@ class Call:
     def __call__(self, op: Op, values: Values) -> Any:
         """Past the adapter. `values` may leave arguments out."""
         plain = plain_values(op, values)
-        out, req = values.get("out"), values.get("req", "write")
-        if out is None and type(req) is str and req == "write":
-            return self.run(op, plain)
-        reqs = plain_reqs(op, out, req)
+        out = values.get("out")
+        reqs = plain_reqs(op, out, values.get("req", "write"))
         if out is None:
             return self.run(op, plain)
         return self._run_into(op, plain, out, reqs)

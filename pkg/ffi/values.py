@@ -11,7 +11,7 @@ import numpy
 
 from pkg._library import check, declare
 from pkg.ffi.arrays import as_input
-from pkg.ffi.dtypes import CPU, DEVICES, is_held
+from pkg.ffi.dtypes import CPU, DEVICES, is_held, to_dtype
 from pkg.ffi.plain import INT_LIMIT
 from pkg.ffi.table import Arg, Kind, Op
 
@@ -77,7 +77,7 @@ def _to_ints(value: Any, arg: Arg) -> int | list[int]:
 
 def _to_dtype(value: Any, arg: Arg) -> numpy.dtype[Any]:
     try:
-        dtype: numpy.dtype[Any] = numpy.dtype(value)
+        dtype = to_dtype(value)
     except (ValueError, SyntaxError):
         raise TypeError from None
     if not is_held(dtype):

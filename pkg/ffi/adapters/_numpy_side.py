@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from pkg.ffi import outputs
 from pkg.ffi.arrays import as_writable
+from pkg.ffi.dtypes import to_dtype
 from pkg.ffi.table import Op
 from pkg.ffi.unusual import Call, Values, plain_reqs, plain_values
 from pkg.ffi.values import describe
@@ -16,7 +17,7 @@ def wanted_dtype(op: Op, values: Values) -> numpy.dtype[Any] | None:
     """`dtype`, else that of `out`, else None. It may be any that NumPy has."""
     if values["dtype"] is not None:
         try:
-            return numpy.dtype(values["dtype"])
+            return to_dtype(values["dtype"])
         except (TypeError, SyntaxError):
             raise TypeError(
                 f"{op.name}: dtype {describe(values['dtype'])} is not understood"
@@ -37,7 +38,8 @@ def first_out(op: Op, values: Values) -> NDArray[Any] | None:
 
 
 def is_for_cpu(op: Op, values: Values) -> bool:
-    return plain_values(op, {"device": values.get("device")}).get("device") in (None, "cpu")
+    device = values.get("device")
+    return device is None or plain_values(op, {"device": device})["device"] == "cpu"
 
 
 def pop_order(op: Op, values: Values, allowed: str) -> str:

@@ -33,6 +33,12 @@ def _numpy_array(source: Any, dtype: Any, copy: Any, **options: Any) -> Any:
 
 def _array(call: Call, op: Op, values: Values) -> Any:
     source, copy, subok = values["object"], values["copy"], values["subok"]
+    if type(source) in (list, tuple) and all(
+        values[arg.name] is arg.default for arg in op.args[1:-1]
+    ):
+        # The commonest call by far, so it skips the options.
+        array = numpy.array(source)
+        return array.astype(natural_dtype(source, array), copy=False)
     dtype, order = wanted_dtype(op, values), pop_order(op, values, "KACF")
     options = {"order": order, "subok": subok, "ndmin": values["ndmin"]}
     options |= {name: values[name] for name in ("ndmax", "like") if values[name] is not None}

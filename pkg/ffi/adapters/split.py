@@ -8,7 +8,7 @@ import numpy
 
 from pkg.ffi import results
 from pkg.ffi.adapters._numpy_side import from_numpy
-from pkg.ffi.arrays import as_numpy
+from pkg.ffi.arrays import as_numpy, make_plain
 from pkg.ffi.dtypes import is_held
 from pkg.ffi.plain import INT_LIMIT
 from pkg.ffi.table import OPS, Op
@@ -17,6 +17,8 @@ from pkg.ffi.values import describe
 
 
 def plain_cuts(op: Op, cuts: Any) -> int | list[int]:
+    if type(cuts) is int and abs(cuts) < INT_LIMIT:
+        return cuts
     if isinstance(cuts, numpy.ndarray | numpy.generic):
         cuts = cuts.tolist()
     try:
@@ -53,7 +55,7 @@ def _split(call: Call, op: Op, values: Values) -> Any:
     if (copy or out is not None) and call.runs:
         if type(whole) is numpy.ndarray and is_held(whole.dtype):
             pieces = tuple([numpy.empty(view.shape, view.dtype) for view in views])
-            views = call(op, {**plain, "out": pieces})
+            views = call.run(op, {**plain, "ary": make_plain(whole), "out": pieces})
         else:
             views = [view.copy(order="C") for view in views]
     return from_numpy(call, op, values, views)

@@ -1,0 +1,41 @@
+"""The types that the generated stubs are written in."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, SupportsFloat, SupportsIndex, TypeAlias
+
+import numpy
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+__all__ = [
+    "Any",
+    "Array",
+    "DType",
+    "Device",
+    "Flag",
+    "Input",
+    "Int",
+    "Ints",
+    "Literal",
+    "Number",
+    "Out",
+    "Req",
+]
+
+
+class _Exporter(Protocol):
+    @property
+    def __dlpack__(self) -> Any: ...
+
+
+_OneReq: TypeAlias = Literal["null", "write", "inplace", "add"]
+
+Array: TypeAlias = NDArray[Any]
+Input: TypeAlias = ArrayLike | _Exporter
+Out: TypeAlias = _Exporter | Sequence[_Exporter | None]
+Req: TypeAlias = _OneReq | Sequence[_OneReq]
+Int: TypeAlias = SupportsIndex
+Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Number: TypeAlias = SupportsFloat
+Flag: TypeAlias = bool | numpy.bool_
+DType: TypeAlias = DTypeLike
+Device: TypeAlias = str

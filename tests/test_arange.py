@@ -1,0 +1,100 @@
+import math
+from fractions import Fraction
+
+import numpy
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import FLOATS, INTEGERS, LAYOUTS, assert_identical
+
+small = st.integers(-600, 600)
+reals = st.floats(-50, 50)
+
+
+@given(
+    start=small, stop=small, step=small.filter(bool), shift=st.sampled_from([0, 2**53, -(2**62)])
+)
+def test_integers_match_range(np, isa, start, stop, step, shift):
+    result = np.arange(start + shift, stop + shift, step)
+    assert result.dtype == "int64"
+    assert result.tolist() == list(range(start + shift, stop + shift, step))
+
+
+@given(
+    start=reals,
+    stop=reals,
+    step=reals.filter(lambda x: abs(x) > 0.01),
+    dtype=st.sampled_from(FLOATS),
+)
+def test_floats_follow_the_formula(np, isa, start, stop, step, dtype):
+    count = len(numpy.arange(start, stop, step))
+    first, each = (float(numpy.dtype(dtype).type(x)) for x in (start, step))
+    expected = (first + numpy.arange(count) * each).astype(dtype)
+    result = np.arange(start, stop, step, dtype)
+    assert result.dtype == dtype
+    numpy.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_long_ranges_wrap_as_numpys_do(np, isa, dtype):
+    assert_identical(np.arange(100_000, dtype=dtype), numpy.arange(100_000).astype(dtype))
+
+
+def test_exact_edges(np, npx):
+    assert np.arange(2**53 + 1, 2**53 + 3).tolist() == [2**53 + 1, 2**53 + 2]
+    assert np.arange(2**64 - 3, 2**64 - 1).tolist() == [2**64 - 3, 2**64 - 2]
+    assert np.arange(-(2**63), 2**63 - 1, 2**63).tolist() == [-(2**63), 0]
+    assert np.arange(0, 1, math.inf).tolist() == [0]
+    assert np.arange(2**24 + 4.0, dtype="float32")[-1] == 2**24 + 4
+    npx.set_np(dtype=True)
+    assert_identical(np.arange(0, 1, 0.25), [0, 0.25, 0.5, 0.75])
+
+
+@pytest.mark.parametrize(
+    ("args", "kwargs"),
+    [
+        ([], {"stop": 3}),
+        ([1], {"stop": 4, "step": 2}),
+        ([1, 4, None], {}),
+        ([numpy.int32(1), numpy.array(4)], {}),
+        ([2], {"dtype": bool}),
+        ([3], {"dtype": complex}),
+        ([3], {"dtype": ">i2"}),
+        ([0, 2 + 2j, 1 + 1j], {}),
+        ([Fraction(1, 2), 3], {}),
+        ([2**70, 2**70 + 2], {}),
+        (["2020-01", "2020-04"], {"dtype": "datetime64[M]"}),
+        ([numpy.datetime64("2020-01-01"), numpy.datetime64("2020-01-03")], {}),
+    ],
+)
+def test_all_that_numpy_accepts(np, args, kwargs):
+    ours, theirs = np.arange(*args, **kwargs), numpy.arange(*args, **kwargs)
+    assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_out_and_req(np, layout):
+    out = LAYOUTS[layout](numpy.ones(1000))
+    assert np.arange(1000, out=out, req="add") is out
+    assert_identical(out, numpy.arange(1.0, 1001))
+
+
+@pytest.mark.parametrize(
+    ("args", "errors"),
+    [
+        ([], [TypeError]),
+        (["3"], [TypeError]),
+        ([0, 1, 0], [ValueError, ZeroDivisionError]),
+        ([0, 1, 0.0], [ValueError, ZeroDivisionError]),
+        ([0, math.inf], [ValueError]),
+        ([math.nan], [ValueError]),
+        ([2**62], [ValueError]),
+        ([300, 302, 1, "int8"], [OverflowError]),
+        ([0, 3, 1, bool], [TypeError]),
+    ],
+)
+def test_errors(np, args, errors):
+    for error in errors:
+        with pytest.raises(error, match="arange"):
+            np.arange(*args)

@@ -1,0 +1,177 @@
+"""What must hold for every operator in the table, on every binding."""
+
+import copy
+import inspect
+import pickle
+import sys
+
+import numpy
+import pytest
+
+import pkg
+from pkg.ffi import stream
+from pkg.ffi.table import OPS, Kind
+from tests.helpers import ROOT, run_python
+from tools import generate
+
+PUBLIC = [op for op in OPS.values() if op.module]
+
+
+def lookup(binding, op):
+    found = binding
+    for part in [*op.module.split("."), op.name]:
+        found = getattr(found, part)
+    return found
+
+
+def outcome(binding, op, given):
+    stream.move_to(0, 0)
+    try:
+        result = lookup(binding, op)(**copy.deepcopy(given))
+        return repr(result.shape if "empty" in op.name else result)
+    except (TypeError, ValueError, OverflowError, IndexError, MemoryError, RuntimeError) as error:
+        assert not isinstance(error, RecursionError)
+        return type(error), str(error)
+
+
+@pytest.mark.parametrize("op", PUBLIC, ids=lambda op: op.name)
+def test_signature_docstring_and_pickle(binding, op):
+    function = lookup(binding, op)
+    parameters = inspect.signature(function).parameters
+    assert list(parameters) == [arg.name for arg in op.args]
+    for arg, parameter in zip(op.args, parameters.values(), strict=True):
+        assert parameter.default == (parameter.empty if arg.required else arg.default)
+        assert (parameter.kind is parameter.KEYWORD_ONLY) == arg.keyword_only
+        assert arg.help in function.__doc__
+    assert function.__name__ == op.name
+    assert pickle.loads(pickle.dumps(function)) is function
+
+
+@pytest.mark.parametrize("default", pkg.ffi.BINDING_NAMES)
+def test_pickles_open_in_a_fresh_process(default):
+    pickles = [pickle.dumps(pkg.bind(name).np.random.uniform) for name in pkg.ffi.BINDING_NAMES]
+    script = f"import pickle; print([pickle.loads(p)(2, 2).item() for p in {pickles}])"
+    assert run_python(script, TWINOPS_FFI=default).stdout == "[2.0, 2.0, 2.0]\n"
+
+
+ODD_VALUES = [
+    None,
+    True,
+    0,
+    1,
+    2,
+    -1,
+    2**63 - 1,
+    -(2**63),
+    2**64,
+    1.5,
+    float("nan"),
+    "x",
+    "",
+    "float32",
+    "add",
+    b"2",
+    (),
+    (2,),
+    (2, 2),
+    [1.5],
+    ((1,),),
+    {},
+    float,
+    numpy.int8(2),
+    numpy.float32(0.5),
+    numpy.array(2),
+    numpy.array([2, 2]),
+    numpy.zeros((2, 2, 2), ">f4"),
+    numpy.dtype("c8"),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("op", PUBLIC, ids=lambda op: op.name)
+def test_odd_values_give_the_same_result_or_error_everywhere(op):
+    usual = {Kind.TENSOR: numpy.ones((2, 2, 2), "float32"), Kind.INTS: 2, Kind.SCALAR: 1}
+    base = {arg.name: usual.get(arg.kind, 2) for arg in op.args if arg.required}
+    base |= {"seed": 1} if any(arg.name == "seed" for arg in op.args) else {}
+    for arg in op.args:
+        for value in ODD_VALUES:
+            given = {**base, arg.name: value}
+            outcomes = [outcome(pkg.bind(name), op, given) for name in pkg.ffi.BINDING_NAMES]
+            assert outcomes[0] == outcomes[1] == outcomes[2], (arg.name, value)
+
+
+def test_signature_errors_are_pythons_own(np):
+    x = numpy.ones(2)
+    for call, fragment in [
+        (lambda: np.split(x, 2, axes=0), "unexpected keyword argument 'axes'"),
+        (lambda: np.split(x), "missing 1 required positional argument"),
+        (lambda: np.split(x, 2, 0, True), "positional arguments but 4 were given"),
+        (lambda: np.split(x, 2, ary=x), "multiple values for argument 'ary'"),
+    ]:
+        with pytest.raises(TypeError, match=rf"split\(\) .*{fragment}"):
+            call()
+
+
+def test_keywords_and_choices_need_not_be_interned(np):
+    keywords = {
+        "".join(["dt", "ype"]): "".join(["in", "t8"]),
+        "".join(["r", "eq"]): "".join(["a", "dd"]),
+    }
+    assert np.ones(1, out=numpy.ones(1, "int8"), **keywords).tolist() == [2]
+
+
+def test_the_pybind11_path_has_no_python_frame():
+    np, x, frames = pkg.bind("pybind11").np, numpy.ones((2, 2)), []
+    split, full, normal = np.split, np.full, np.random.normal
+    sys.setprofile(lambda frame, event, _: frames.append(frame.f_code) if event == "call" else None)
+    try:
+        (
+            split(x.T, [1], axis=-1),
+            full((2, 2), 3, dtype="float64", out=x, req="add"),
+            normal(0, x, seed=1),
+        )
+    finally:
+        sys.setprofile(None)
+    assert frames == []
+
+
+def test_the_ctypes_path_sends_text(monkeypatch):
+    from pkg.ffi import text
+
+    sent, original = [], text.Request.__init__
+    monkeypatch.setattr(
+        text.Request, "__init__", lambda self, *args: sent.append(args) or original(self, *args)
+    )
+    pkg.bind("ctypes").np.full((2, 2), 0.1, numpy.float64)
+    assert sent == [(b"full", [b"shape", b"fill_value", b"dtype"], [b"(2, 2)", b"0.1", b"float64"])]
+
+
+def test_stubs_and_reference_are_those_of_the_table():
+    for path, content in generate.files().items():
+        assert (ROOT / path).read_text() == content, f"{path} is stale: run `make generate`"
+
+
+def test_python_and_the_header_agree_on_numbers_and_layouts():
+    import ctypes
+
+    from pkg.ffi._cffi import ffi, lib
+
+    from pkg.ffi import dtypes, results, text
+
+    assert {kind: getattr(lib, f"TW_KIND_{kind.name}") for kind in Kind} == {
+        kind: kind.value for kind in Kind
+    }
+    assert all(
+        code == getattr(lib, f"TW_{name.decode().upper()}") for code, name in dtypes.NAMES.items()
+    )
+    assert (ffi.sizeof("tw_spec"), ffi.offsetof("tw_spec", "shape")) == (
+        results.SPEC_BYTES,
+        results.SHAPE_OFFSET,
+    )
+    assert ffi.sizeof("tw_tensor") == ctypes.sizeof(text.Tensor)
+    for op in OPS.values():
+        for arg in (arg for arg in op.args if arg.has_field):
+            assert (
+                ffi.offsetof("tw_context" if arg.in_context else op.params_type, arg.field)
+                == arg.offset
+            )

@@ -1,0 +1,214 @@
+"""Living in someone else's process: memory, forks, signals, exit and foreign arrays."""
+
+import gc
+import sys
+import tracemalloc
+
+import numpy
+import pytest
+
+import pkg
+from tests.helpers import assert_identical, run_python
+
+
+def in_process(binding, script, **options):
+    return run_python(script, TWINOPS_FFI=binding.name, TWINOPS_NUM_THREADS="2", **options)
+
+
+def test_no_growth_over_a_million_calls(binding):
+    # The slower bindings make fewer, and their leaks would be of whole Python objects.
+    rounds = 125_000 if binding.name == "pybind11" else 4_000
+    script = f"""
+        import ctypes, gc, sys, numpy
+        from pkg import np, npx
+        x, out, cuts = numpy.ones((2, 2)), numpy.ones((2, 2)), list(range(500))
+        def fail(function, *args):
+            try: function(*args)
+            except (ValueError, OverflowError, TypeError): return
+            raise AssertionError
+        def work(rounds):
+            for i in range(rounds):
+                np.split(x, 2); np.full((2, 2), 3.0, "float64"); npx.copy(x.T, out=out, req="add")
+                np.random.normal(); npx.dropout(x, mode="always")
+                fail(np.split, x, 3); fail(np.full, 2, 300, "int8"); fail(np.zeros, (-1,))
+                if i % 200 == 0:
+                    np.split(x, cuts, copy=True); fail(np.split, x, cuts, 5); fail(np.zeros, 2.5)
+                    npx.prepare(np.full, shape=(2, 2), fill_value=x)(); npx.infer(np.ones, 2)
+                    npx.vjp(npx.dropout, x)[1](x)
+        class Heap(ctypes.Structure): _fields_ = [("fields", ctypes.c_size_t * 10)]
+        mallinfo = ctypes.CDLL(None).mallinfo2
+        mallinfo.restype = Heap
+        def usage():
+            gc.collect()
+            sys._clear_type_cache()  # it holds up to 4096 attribute names
+            references = sys.getrefcount(x), sys.getrefcount(x.dtype)
+            return mallinfo().fields[7], sys.getallocatedblocks(), *references
+        work(1000)
+        before = usage()
+        work({rounds})
+        heap, blocks, *references = numpy.subtract(usage(), before)
+        assert heap < 60_000 and blocks < 100, (heap, blocks)
+        assert max(map(abs, references)) < 5, references
+    """
+    in_process(binding, script)
+
+
+def test_no_memory_beyond_the_result(np, npx):
+    x = numpy.ones(2**21)
+    calls = [
+        lambda: npx.copy(x[::-1], "float16"),
+        lambda: npx.copy(x, out=x, req="add")[:0],
+        lambda: np.full(2**21, 2.0),
+        lambda: np.arange(2**21),
+        lambda: np.random.normal(size=2**21, dtype="float16"),
+        lambda: npx.dropout(x, mode="always"),
+    ]
+    with pkg.profiler.profile():
+        for call in calls:
+            tracemalloc.start()
+            size = call().nbytes
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            assert peak < size + 2**20
+    assert "workspace" not in pkg.profiler.dumps(reset=True)
+
+
+def test_a_forked_child_can_use_threads(binding):
+    script = """
+        import os, signal, threading
+        from pkg import np
+        def work():
+            while True: np.ones(10**6)
+        threading.Thread(target=work, daemon=True).start()
+        for _ in range(10):
+            assert np.ones(10**6).all()
+            if not (child := os.fork()):
+                signal.alarm(20)
+                os._exit(not (np.ones(10**6).all() and len(os.listdir("/proc/self/task")) > 1))
+            assert os.waitpid(child, 0)[1] == 0
+    """
+    in_process(binding, script, OPENBLAS_NUM_THREADS="1")
+
+
+@pytest.mark.parametrize(
+    ("start", "distinct"), [("pass", 3), ("np.random.seed(None)", 3), ("np.random.seed(1)", 1)]
+)
+def test_forked_children_continue_only_a_seeded_stream(start, distinct):
+    script = f"""
+        import os
+        from pkg import np
+        {start}
+        draw = lambda: print(np.random.uniform(dtype="f8"), np.random.rand(), flush=True)
+        draw()
+        for _ in range(2):
+            if not os.fork():
+                draw()
+                os._exit(0)
+            os.wait()
+        draw()
+    """
+    rows = [line.split() for line in run_python(script).stdout.splitlines()[1:]]
+    assert [len(set(column)) for column in zip(*rows, strict=True)] == [distinct, distinct]
+
+
+def test_exit_with_daemon_threads_inside_calls(binding):
+    script = """
+        import threading, time
+        from pkg import np
+        def work(size):
+            while True: np.random.normal(size=size)
+        for size in (20_000, 10**5, 10**6):
+            threading.Thread(target=work, args=(size,), daemon=True).start()
+        time.sleep(0.1)
+    """
+    assert in_process(binding, script).stderr == ""
+
+
+@pytest.mark.parametrize(
+    "importer", ["load()", "thread = threading.Thread(target=load); thread.start(); thread.join()"]
+)
+def test_ctrl_c_stops_a_long_call(binding, importer):
+    # The call takes several seconds, and the last element shows whether it was cut short.
+    script = f"""
+        import os, signal, threading, numpy
+        def load(): import pkg
+        {importer}
+        from pkg import np
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def custom(*_): raise TimeoutError
+        signal.signal(signal.SIGALRM, custom)
+        huge = numpy.zeros(2**31, "int8")
+        for number, error in [(signal.SIGINT, KeyboardInterrupt), (signal.SIGALRM, TimeoutError)]:
+            threading.Timer(0.05, os.kill, (os.getpid(), number)).start()
+            try: np.random.normal(1, 0, out=huge)
+            except error: print("stopped", huge[0], huge[-1])
+        assert np.ones(10**6).all()
+    """
+    assert in_process(binding, script, timeout=60).stdout == "stopped 1 0\n" * 2
+
+
+def test_threads_follow_affinity_and_sleep_when_idle():
+    script = """
+        import os, time
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        import pkg
+        assert pkg.get_num_threads() == 1
+        pkg.set_num_threads(3)
+        pkg.np.ones(10**7)
+        workers = [task for task in os.listdir("/proc/self/task") if int(task) != os.getpid()]
+        assert len(workers) == 2
+        state = lambda task: open(f"/proc/self/task/{task}/stat").read().split()[2]
+        while set(map(state, workers)) != {"S"}:
+            time.sleep(0.01)
+    """
+    run_python(script, timeout=30, OPENBLAS_NUM_THREADS="1", TWINOPS_NUM_THREADS="")
+
+
+class Foreign:
+    """An array of some other library, which offers only DLPack."""
+
+    def __init__(self, array):
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
+def test_dlpack_inputs_are_not_copied(np, npx):
+    x = numpy.arange(12.0).reshape(3, 4)[::-1, 1::2]
+    assert_identical(npx.copy(Foreign(x)), x)
+    assert_identical(np.array(Foreign(x)), x)
+    assert numpy.shares_memory(np.split(Foreign(x), 3)[0], x)
+    assert numpy.shares_memory(npx.asnumpy(Foreign(x)), x)
+
+
+@pytest.mark.skipif(numpy.lib.NumpyVersion(numpy.__version__) < "2.1.0", reason="needs DLPack 1.0")
+def test_dlpack_outputs_are_written_unless_read_only(np):
+    x = numpy.zeros(4)
+    out = Foreign(x[::-2])
+    assert np.ones(2, out=out) is out
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        np.zeros(4, out=Foreign(x))
+    assert x.tolist() == [0, 1, 0, 1]
+
+
+def test_temporaries_live_until_the_call_returns(npx):
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1)
+    try:
+        for _ in range(5):
+            # Large enough to be unmapped at once if it were freed.
+            assert npx.copy(numpy.ones((2**21, 2), ">f8")[::-1, 0], "int8").all()
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def test_references_are_balanced(np):
+    x = numpy.ones(4)
+    before = sys.getrefcount(x)
+    np.split(x, 2), np.zeros(4, out=x), np.split(x, 1, out=x)
+    assert sys.getrefcount(x) == before

@@ -1,0 +1,113 @@
+import numpy
+import pytest
+
+from tests.helpers import FLOATS, assert_identical, random_array
+
+
+def numeric_gradient(function, x, heads):
+    gradient = numpy.zeros_like(x)
+    for index in numpy.ndindex(x.shape):
+        step = numpy.zeros_like(x)
+        step[index] = 1e-4
+        pairs = zip(function(x + step), function(x - step), heads, strict=True)
+        gradient[index] = sum(((up - down) * head).sum() for up, down, head in pairs) / 2e-4
+    return gradient
+
+
+@pytest.mark.parametrize("axes", [None, (0,)])
+def test_dropout_against_finite_differences(npx, axes):
+    x, head = random_array((4, 5), "float64"), random_array((4, 5), "float64", seed=1)
+    _, back = npx.vjp(npx.dropout, x, 0.3, axes=axes, seed=2)
+    expected = numeric_gradient(lambda x: [npx.dropout(x, 0.3, "always", axes, seed=2)], x, [head])
+    numpy.testing.assert_allclose(back(head)["data"], expected, 1e-8)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_dropout_regenerates_the_global_streams_mask(np, npx, isa, dtype):
+    ones = numpy.ones(1001, dtype)
+    np.random.seed(3)
+    expected = [npx.dropout(ones, mode="always") for _ in range(2)]
+    np.random.seed(3)
+    runs = [npx.vjp(npx.dropout, ones) for _ in range(2)]
+    np.random.seed(4)
+    for (result, back), mask in zip(runs, expected, strict=True):
+        assert_identical(result, mask)
+        assert_identical(back(ones)["data"], mask)
+        assert_identical(back(ones.tolist())["data"], mask)
+        assert_identical(back(None)["data"], ones * 0)
+    assert np.random.uniform() == np.random.uniform(seed=4)
+    assert npx.dropout(ones).all()
+
+
+def test_dropout_in_place(npx):
+    x, head = numpy.ones(50), numpy.ones(50)
+    result, back = npx.vjp(npx.dropout, x, out=x)
+    assert result is x
+    assert back(head, out=head)["data"] is head
+    assert_identical(head, x)
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("split", (2,)),
+        ("split", ([3, 1], 1)),
+        ("array_split", (3, -2)),
+        ("vsplit", ([1],)),
+        ("hsplit", (2,)),
+        ("dsplit", (2.0,)),
+    ],
+)
+def test_splits_against_finite_differences(np, npx, name, args):
+    x = random_array((2, 4, 2), "float64")
+    pieces, back = npx.vjp(getattr(np, name), x, *args)
+    heads = [random_array(piece.shape, "float64", seed) for seed, piece in enumerate(pieces)]
+    expected = numeric_gradient(lambda x: getattr(numpy, name)(x, *args), x, heads)
+    numpy.testing.assert_allclose(back(heads)["ary"], expected, 1e-8)
+
+
+def test_unused_pieces_give_zeros_and_gradients_accumulate(np, npx):
+    _, back = npx.vjp(np.split, numpy.ones(2), 2, copy=True)
+    total = numpy.zeros(2)
+    for _ in range(3):
+        assert back([None, [3]], out=total, req="add")["ary"] is total
+    assert total.tolist() == [0, 9]
+    assert back(None)["ary"].tolist() == [0, 0]
+
+
+def test_copy_returns_the_head_in_the_inputs_dtype(npx):
+    result, back = npx.vjp(npx.copy, numpy.ones(2), "float16")
+    assert result.dtype == "float16"
+    assert_identical(back(numpy.array([1, 2], "float16"))["data"], [1.0, 2.0])
+    total = numpy.ones(2)
+    back([1, 2], "data", {"data": total}, {"data": "add"})
+    back([1, 2], ["data"], (total,), "null")
+    assert total.tolist() == [2, 3]
+    assert back([1, 2], wrt=[]) == {}
+    assert npx.vjp(npx.copy, [1, 2])[1]([0.5, 1])["data"].dtype == "float32"
+
+
+@pytest.mark.parametrize("name", ["copy", "dropout", "split"])
+def test_errors(np, npx, name):
+    x = numpy.ones(2)
+    _, back = npx.vjp(np.split, x, 1) if name == "split" else npx.vjp(getattr(npx, name), x)
+    head, wrong_head = ([x], [x[:1]]) if name == "split" else (x, x[:1])
+    out = numpy.zeros(2)
+    for call in [
+        lambda: back(wrong_head, out=out),
+        lambda: back(head, wrt="p"),
+        lambda: back(head, req="add"),
+        lambda: back(head, out={"other": out}),
+        lambda: back(head, out=out[:1]),
+        lambda: back(head, out=out, req="plus"),
+    ]:
+        with pytest.raises(ValueError):
+            call()
+    assert not out.any()
+
+
+def test_only_operators_with_a_gradient(np, npx):
+    with pytest.raises(TypeError, match="zeros has no gradient"):
+        npx.vjp(np.zeros, 2)
+    with pytest.raises(TypeError, match="must be a Twinops operator"):
+        npx.vjp(np.sum, [1.0])
