@@ -38,10 +38,16 @@ TWI_INLINE void TYPED(transform)(real *samples, const uint32_t *words, int64_t c
   const vreal origin = v_splat(stretch.origin), width = v_splat(stretch.width),
               top = v_splat(stretch.top);
   if (normal) {
+    // Two loops, because one long chain of dependent steps would leave the processor half idle.
+    for (int64_t i = 0; i < count; i += 2 * LANES) {
+      const uint32_t *pairs = words + i * (V32_LANES / LANES);
+      v_store(samples + i, TYPED(radii)(v_load_bits(pairs), v_load_bits(pairs + V32_LANES)));
+    }
 #pragma GCC unroll 2
     for (int64_t i = 0; i < count; i += 2 * LANES, words += 2 * V32_LANES) {
       vreal first, second;
-      TYPED(normals)(v_load_bits(words), v_load_bits(words + V32_LANES), &first, &second);
+      TYPED(normals)(v_load_bits(words), v_load_bits(words + V32_LANES), v_load(samples + i),
+                     &first, &second);
       v_store(samples + i, first * width + origin);
       v_store(samples + i + LANES, second * width + origin);
     }

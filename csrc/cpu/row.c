@@ -74,8 +74,10 @@ static void stream_float16_row(void *target, const void *floats, int64_t count) 
   for (; done + PER_LINE <= count; done += PER_LINE) {
     read_ahead(from + 4 * done);
     read_ahead(from + 4 * done + TWI_CACHE_LINE);
-    for (int64_t i = done; i < done + PER_LINE; i += V32_LANES) {
-      v_stream_halves(to + 2 * i, v_to_float16((vf32)v_load_bits(from + 4 * i)));
+    for (int64_t i = done; i < done + PER_LINE; i += 2 * V32_LANES) {
+      const vhalf first = v_to_float16((vf32)v_load_bits(from + 4 * i));
+      const vhalf second = v_to_float16((vf32)v_load_bits(from + 4 * i + V_BYTES));
+      v_stream(to + 2 * i, v_join_halves(first, second));
     }
   }
   TWI_ISA(twi_convert_row)(to + 2 * done, TW_FLOAT16, from + 4 * done, TW_FLOAT32, count - done);

@@ -224,14 +224,14 @@ TWI_INLINE void v_store_halves(void *target, vhalf halves) {
   memcpy(target, &halves, sizeof halves);
 }
 
-// v_stream for half a vector.
-TWI_INLINE void v_stream_halves(void *target, vhalf halves) {
+TWI_INLINE vu32 v_join_halves(vhalf first, vhalf second) {
 #if defined(TWI_SIMD_AVX512)
-  _mm256_stream_si256(target, (__m256i)halves);
+  return (vu32)_mm512_inserti64x4(_mm512_castsi256_si512((__m256i)first), (__m256i)second, 1);
 #elif defined(TWI_SIMD_AVX2)
-  _mm_stream_si128(target, (__m128i)halves);
+  return (vu32)_mm256_set_m128i((__m128i)second, (__m128i)first);
 #else
-  *(vhalf *)target = halves;
+  const vhalf both[] = {first, second};
+  return v_load_bits(both);
 #endif
 }
 

@@ -33,8 +33,10 @@ TWI_INLINE vf64 polynomial_f64(vf64 x, const double *coefficients, int count) {
   return sum;
 }
 
-// sqrt(-2 ln u), with u = m * 2^e and m between the square roots of a half and two.
-TWI_INLINE vf32 radii_f32(vu32 words) {
+// The radius of each pair in two vectors of consecutive words: sqrt(-2 ln u), with u = m * 2^e and
+// m between the square roots of a half and two.
+TWI_INLINE vf32 radii_f32(vu32 first, vu32 second) {
+  const vu32 words = v_quad_evens(first, second);
   // A minimax fit of -2 ln(1 + f) / f.
   static const float log_ratio[] = {-2.0f,         1.00000576f, -0.666701821f, 0.499467708f,
                                     -0.397879918f, 0.3440312f,  -0.325579785f, 0.206959777f};
@@ -46,7 +48,8 @@ TWI_INLINE vf32 radii_f32(vu32 words) {
   return v_sqrt_f32(v_fma_f32(polynomial_f32(f, COUNTED(log_ratio)), f, e * -1.38629436f));
 }
 
-TWI_INLINE vf64 radii_f64(vu64 words) {
+TWI_INLINE vf64 radii_f64(vu32 first, vu32 second) {
+  const vu64 words = v_pair_zip_low((vu64)first, (vu64)second);
   // ln m = 2 atanh(s), whose series in s = (m - 1) / (m + 1) converges fast.
   static const double atanh_ratio[] = {1,       1. / 3,  1. / 5,  1. / 7,  1. / 9,
                                        1. / 11, 1. / 13, 1. / 15, 1. / 17, 1. / 19};
@@ -67,12 +70,13 @@ TWI_INLINE void turn_quarters(vu32 *cosine, vu32 *sine, vu32 rounded, vi32 is_od
   *sine ^= difference ^ (rounded & sign_bit);
 }
 
-// Replaces two vectors of consecutive words by the normals of the same elements.
-TWI_INLINE void normals_f32(vu32 first, vu32 second, vf32 *first_result, vf32 *second_result) {
+// The normals of the same two vectors of words.
+TWI_INLINE void normals_f32(vu32 first, vu32 second, vf32 radii, vf32 *first_result,
+                            vf32 *second_result) {
   // Minimax fits, in the angle's square.
   static const float sine_ratio[] = {1.0f, -0.166666549f, 0.00833217815f, -0.000195172989f};
   static const float cosine_series[] = {1.0f, -0.499998948f, 0.0416562946f, -0.0013597823f};
-  const vf32 radii = radii_f32(v_quad_evens(first, second));
+
   const vu32 turns = v_quad_odds(first, second), rounded = turns + (1u << 29);
   const vf32 angle =
       __builtin_convertvector((vi32)(turns << 2), vf32) * (float)(0x1p-33 * 3.141592653589793);
@@ -84,7 +88,8 @@ TWI_INLINE void normals_f32(vu32 first, vu32 second, vf32 *first_result, vf32 *s
   *second_result = (vf32)v_quad_zip_high(x, y);
 }
 
-TWI_INLINE void normals_f64(vu32 first, vu32 second, vf64 *first_result, vf64 *second_result) {
+TWI_INLINE void normals_f64(vu32 first, vu32 second, vf64 radii, vf64 *first_result,
+                            vf64 *second_result) {
   // Taylor series, in the angle's square.
   static const double sine_ratio[] = {
       1,           -1. / 6,        1. / 120,        -1. / 5040,
@@ -99,7 +104,7 @@ TWI_INLINE void normals_f64(vu32 first, vu32 second, vf64 *first_result, vf64 *s
                                          -1. / 87178291200,
                                          1. / 20922789888000};
   const uint64_t sign_bit = (uint64_t)1 << 63;
-  const vf64 radii = radii_f64(v_pair_zip_low((vu64)first, (vu64)second));
+
   const vu64 rounded = v_pair_zip_high((vu64)first, (vu64)second) + (sign_bit >> 2);
   const vf64 angle = (to_double(rounded << 2 >> 11) - 0x1p52) * (0x1p-54 * 3.141592653589793);
   const vf64 square = angle * angle;
