@@ -181,6 +181,8 @@ typedef struct tw_context {
 
 void tw_context_init(tw_context *context, size_t size);
 
+#include "twinops_rnn.h"
+
 /* ---- Fill and copy --------------------------------------------------------------------------- */
 
 /* In the operators that create arrays, a shape, dtype or device left as None is that of `out`. */
