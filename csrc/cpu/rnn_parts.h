@@ -1,0 +1,117 @@
+// What the forward and backward passes of a recurrent layer share.
+#pragma once
+
+#include "cpu/activation.h"
+#include "cpu/dropout.h"
+#include "cpu/panel.h"
+#include "cpu/rnn.h"
+
+typedef vreal cell_value;
+#define cell_sigmoid v_sigmoid
+#define cell_tanh v_tanh
+#define cell_zero() ((vreal){0})
+#define cell_where(comparison, yes, no) \
+  ((vreal)v_select_f32((vi32)(comparison), (vf32)(yes), (vf32)(no)))
+#include "core/rnn_cell.h"
+
+TWI_INLINE bool is_padding(const twi_rnn_network *network, int64_t time, int64_t sequence) {
+  return network->lengths && (double)time >= network->lengths[sequence];
+}
+
+// Rows of `width` elements, each array with a stride of its own. A NULL source stands for zeros.
+static void copy_rows(real *target, int64_t target_stride, const real *source,
+                      int64_t source_stride, int64_t rows, int64_t width) {
+  for (int64_t row = 0; row < rows; row++) {
+    copy_reals(target + row * target_stride, source ? source + row * source_stride : NULL, width);
+  }
+}
+
+// Whole vectors, so that the lanes past the state are not garbage.
+static void load_state(real *target, int64_t stride, const real *source, int64_t rows,
+                       int64_t width) {
+  for (int64_t row = 0; row < rows; row++) {
+    for (int64_t i = 0; i < width; i += LANES) {
+      v_store(target + row * stride + i,
+              source ? load_up_to(source + row * width + i, width - i) : (vreal){0});
+    }
+  }
+}
+
+// One direction's part of an initial or final state, or NULL.
+TWI_INLINE real *state_part(const void *state, const twi_rnn_shape *shape, int64_t layer,
+                            int32_t direction, int64_t width) {
+  return state ? (real *)state + (layer * shape->directions + direction) * shape->batch * width
+               : NULL;
+}
+
+typedef struct stream_job {
+  real *target;
+  const real *source;
+  twi_stream stream;
+  double dropout;
+} stream_job;
+
+static void stream_part(void *argument, int64_t begin, int64_t end, int32_t worker) {
+  (void)worker;
+  const stream_job *job = argument;
+  if (job->dropout) {
+    twi_stream stream = job->stream;
+    stream.offset += (uint64_t)begin;
+    TWI_ISA(twi_dropout_row)(job->target + begin, job->source + begin, REAL_DTYPE, end - begin,
+                             stream, job->dropout);
+  } else if (job->source) {
+    memcpy(job->target + begin, job->source + begin, (size_t)(end - begin) * REAL_BYTES);
+  } else {
+    memset(job->target + begin, 0, (size_t)(end - begin) * REAL_BYTES);
+  }
+}
+
+enum { STREAM_CHUNK = 1 << 16 };
+
+// A NULL source stands for zeros.
+static tw_status copy_long(twi_team *team, real *target, const real *source, int64_t count) {
+  stream_job job = {.target = target, .source = source};
+  return twi_parallel_for(team, count, STREAM_CHUNK, stream_part, &job);
+}
+
+// Applies the mask that follows `layer`, from its element `first` on. Without dropout it copies.
+static tw_status drop_out(twi_team *team, const twi_rnn_network *network, int64_t layer,
+                          real *target, const real *source, int64_t first, int64_t count) {
+  const twi_stream stream = {network->stream.seed, network->stream.offset + (uint64_t)first,
+                             (uint32_t)(layer + 1)};
+  stream_job job = {target, source, stream, network->dropout};
+  return twi_parallel_for(team, count, STREAM_CHUNK, stream_part, &job);
+}
+
+// A chunk of steps can be shared out by sequences, which need not wait for each other, as long as
+// each thread's cache holds the recurrent weights. Otherwise each step is shared out by units.
+enum { CACHED_WEIGHT_BYTES = 384 << 10 };
+
+// The time of one step, in about quarter nanoseconds.
+TWI_INLINE int64_t step_work(const twi_rnn_shape *shape) {
+  const int64_t sums_bytes = shape->gates * shape->hidden * REAL_BYTES;
+  return twi_add_saturated(twi_product_work(shape->batch, sums_bytes * shape->state),
+                           twi_mul_saturated(shape->batch, sums_bytes));
+}
+
+TWI_INLINE bool shares_by_sequences(const twi_rnn_shape *shape) {
+  return shape->gates * shape->hidden * shape->state <= CACHED_WEIGHT_BYTES / REAL_BYTES;
+}
+
+// How many sequences one task takes through `steps` steps.
+TWI_INLINE int64_t sequences_per_task(const twi_team *team, const twi_rnn_shape *shape,
+                                      int64_t steps) {
+  const int64_t worth = twi_mul_saturated(step_work(shape), steps) / TWI_LEAST_TASK_WORK;
+  const int64_t tasks = twi_min(worth, team->threads);
+  const int64_t each = tasks > 1 ? twi_max(twi_ceil_div(shape->batch, tasks), 2) : shape->batch;
+  return twi_min(each, TWI_RNN_CHUNK_ROWS);
+}
+
+// How many parts one step is cut into. A thread is worth less work than in a lone product, since
+// it is already spinning from the step before.
+TWI_INLINE int64_t parts_per_step(const twi_team *team, const twi_rnn_shape *shape) {
+  const int64_t work = step_work(shape);
+  const int64_t worth = twi_min(work / (TWI_LEAST_TASK_WORK / 8),
+                                twi_mul_saturated(work, shape->steps) / TWI_LEAST_TASK_WORK);
+  return twi_max(twi_min(worth, team->threads), work / TWI_MOST_TASK_WORK + 1);
+}

@@ -1,0 +1,98 @@
+"""A recurrent network in plain float64 NumPy, one sequence and one step at a time."""
+
+import numpy
+
+GATES = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
+
+
+def part_shapes(features, mode, state_size, num_layers, bidirectional=False, projection_size=None, **_):
+    """`((layer, direction, name), shape)` in the order of the flat vector."""
+    rows, width = GATES[mode] * state_size, projection_size or state_size
+    directions = 1 + bidirectional
+    sweeps = [(layer, d) for layer in range(num_layers) for d in range(directions)]
+    for layer, d in sweeps:
+        yield (layer, d, "wx"), (rows, directions * width if layer else features)
+        yield (layer, d, "wh"), (rows, width)
+        if projection_size:
+            yield (layer, d, "wp"), (width, state_size)
+    for layer, d in sweeps:
+        yield (layer, d, "bx"), (rows,)
+        yield (layer, d, "bh"), (rows,)
+
+
+def parameter_count(features, **options):
+    return sum(int(numpy.prod(shape)) for _, shape in part_shapes(features, **options))
+
+
+def split_parameters(parameters, features, **options):
+    parts, start = {}, 0
+    for key, shape in part_shapes(features, **options):
+        size = int(numpy.prod(shape))
+        parts[key] = parameters[start : start + size].reshape(shape)
+        start += size
+    assert start == len(parameters)
+    return parts
+
+
+def make_case(steps, batch, features, dtype="float32", seed=0, **options):
+    """Random arrays and `options`, as keywords for `rnn`."""
+    rng = numpy.random.default_rng(seed)
+    options = {"num_layers": 1, "state_outputs": True, **options}
+    hidden = options["state_size"]
+    sweeps = options["num_layers"] * (1 + options.get("bidirectional", False))
+    scale = 1 / numpy.sqrt(hidden + features)
+    arrays = {
+        "data": rng.standard_normal((steps, batch, features)),
+        "parameters": scale * rng.standard_normal(parameter_count(features, **options)),
+        "state": rng.standard_normal((sweeps, batch, options.get("projection_size") or hidden)),
+    }
+    if options["mode"] == "lstm":
+        arrays["state_cell"] = rng.standard_normal((sweeps, batch, hidden))
+    return {name: array.astype(dtype) for name, array in arrays.items()} | options
+
+
+def _sigmoid(x):
+    return 0.5 + 0.5 * numpy.tanh(0.5 * x)
+
+
+def _cell(mode, a, b, h, c, clip):
+    if mode == "rnn_relu":
+        return numpy.maximum(a + b, 0), c
+    if mode == "rnn_tanh":
+        return numpy.tanh(a + b), c
+    if mode == "gru":
+        (ar, az, an), (br, bz, bn) = a.reshape(3, -1), b.reshape(3, -1)
+        z = _sigmoid(az + bz)
+        return (1 - z) * numpy.tanh(an + _sigmoid(ar + br) * bn) + z * h, c
+    i, f, g, o = (a + b).reshape(4, -1)
+    c = _sigmoid(f) * c + _sigmoid(i) * numpy.tanh(g)
+    if clip[0] is not None:
+        c = numpy.clip(c, *clip)
+    return _sigmoid(o) * numpy.tanh(c), c
+
+
+def rnn(data, parameters, state=None, state_cell=None, sequence_length=None, masks=(), **options):
+    """The output and the final states. `masks` multiply the outputs of the first layers."""
+    x = numpy.asarray(data, "float64")
+    steps, batch, features = x.shape
+    parts = split_parameters(numpy.asarray(parameters, "float64"), features, **options)
+    mode, hidden, layers = options["mode"], options["state_size"], options["num_layers"]
+    directions, width = 1 + options.get("bidirectional", False), parts[0, 0, "wh"].shape[1]
+    clip = options.get("lstm_state_clip_min"), options.get("lstm_state_clip_max")
+    h = numpy.zeros((layers * directions, batch, width)) + (0 if state is None else state)
+    c = numpy.zeros((layers * directions, batch, hidden)) + (0 if state_cell is None else state_cell)
+    for layer in range(layers):
+        y = numpy.zeros((steps, batch, directions, width))
+        for d, n in numpy.ndindex(directions, batch):
+            times = range(steps if sequence_length is None else int(sequence_length[n]))
+            at = layer * directions + d, n
+            for t in reversed(times) if d else times:
+                a = parts[layer, d, "wx"] @ x[t, n] + parts[layer, d, "bx"]
+                b = parts[layer, d, "wh"] @ h[at] + parts[layer, d, "bh"]
+                new, c[at] = _cell(mode, a, b, h[at], c[at], clip)
+                projection = parts.get((layer, d, "wp"))
+                y[t, n, d] = h[at] = new if projection is None else projection @ new
+        x = y.reshape(steps, batch, directions * width)
+        if layer < len(masks):
+            x = x * masks[layer]
+    return (x, h, c) if mode == "lstm" else (x, h)
