@@ -1,11 +1,14 @@
 """A recurrent network in plain float64 NumPy, one sequence and one step at a time."""
 
 import numpy
+from hypothesis import strategies as st
 
 GATES = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
 
 
-def part_shapes(features, mode, state_size, num_layers, bidirectional=False, projection_size=None, **_):
+def part_shapes(
+    features, mode, state_size, num_layers, bidirectional=False, projection_size=None, **_
+):
     """`((layer, direction, name), shape)` in the order of the flat vector."""
     rows, width = GATES[mode] * state_size, projection_size or state_size
     directions = 1 + bidirectional
@@ -80,7 +83,9 @@ def rnn(data, parameters, state=None, state_cell=None, sequence_length=None, mas
     directions, width = 1 + options.get("bidirectional", False), parts[0, 0, "wh"].shape[1]
     clip = options.get("lstm_state_clip_min"), options.get("lstm_state_clip_max")
     h = numpy.zeros((layers * directions, batch, width)) + (0 if state is None else state)
-    c = numpy.zeros((layers * directions, batch, hidden)) + (0 if state_cell is None else state_cell)
+    c = numpy.zeros((layers * directions, batch, hidden)) + (
+        0 if state_cell is None else state_cell
+    )
     for layer in range(layers):
         y = numpy.zeros((steps, batch, directions, width))
         for d, n in numpy.ndindex(directions, batch):
@@ -96,3 +101,39 @@ def rnn(data, parameters, state=None, state_cell=None, sequence_length=None, mas
         if layer < len(masks):
             x = x * masks[layer]
     return (x, h, c) if mode == "lstm" else (x, h)
+
+
+@st.composite
+def cases(draw, dtypes=("float32", "float64"), largest=37):
+    """Keywords for `rnn`, with every option but dropout."""
+    mode = draw(st.sampled_from([*GATES, "lstm"]))
+    steps, batch = draw(st.integers(0, 5)), draw(st.sampled_from([1, 1, 2, 3, 5, 7, 13]))
+    options = {
+        "mode": mode,
+        "state_size": draw(st.integers(1, largest)),
+        "num_layers": draw(st.integers(1, 3)),
+        "bidirectional": draw(st.booleans()),
+    }
+    if mode == "lstm" and draw(st.booleans()):
+        options["projection_size"] = draw(st.integers(1, options["state_size"]))
+    if mode == "lstm" and draw(st.booleans()):
+        options |= {"lstm_state_clip_min": -0.5, "lstm_state_clip_max": 0.25}
+    if draw(st.booleans()):
+        lengths = st.lists(st.integers(0, steps), min_size=batch, max_size=batch)
+        options["sequence_length"] = numpy.array(draw(lengths))
+    features, dtype = draw(st.integers(0, largest)), draw(st.sampled_from(dtypes))
+    case = make_case(steps, batch, features, dtype, draw(st.integers(0, 99)), **options)
+    omitted = draw(st.sets(st.sampled_from(["state", "state_cell"])))
+    return {name: value for name, value in case.items() if name not in omitted}
+
+
+TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}
+
+
+def assert_close(actual, expected, dtype):
+    """Two sequences of arrays, each to the precision of `dtype` at the size of its largest."""
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert (ours.shape, ours.dtype) == (theirs.shape, dtype)
+        scale = max(numpy.abs(theirs).max(initial=0), 1)
+        tolerance = TOLERANCES[ours.dtype.name] * scale
+        numpy.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, equal_nan=False)

@@ -66,7 +66,8 @@ TWI_SHARED twi_lstm_gates twi_lstm_backward(twi_lstm_gates gates, cell_value pre
   if (is_clipped) {
     // Nothing passes through a cell that was replaced by a bound. One that stayed NaN was not.
     const cell_value unclipped = twi_lstm_cell(gates, previous_cell), zero = cell_zero();
-    const __typeof__((cell != cell) & (cell != cell)) stopped = (cell != unclipped) & (cell == cell);
+    const __typeof__((cell != cell) & (cell != cell)) stopped =
+        (cell != unclipped) & (cell == cell);
     grads.input = cell_where(stopped, zero, grads.input);
     grads.forget = cell_where(stopped, zero, grads.forget);
     grads.candidate = cell_where(stopped, zero, grads.candidate);

@@ -49,8 +49,8 @@ TWI_SHARED twi_rnn_offsets twi_rnn_locate(const twi_rnn_shape *shape, int64_t la
   const int64_t first = rows * shape->input + recurrent;
   const int64_t later = shape->layers > 1 ? rows * twi_rnn_output_width(shape) + recurrent : 0;
   twi_rnn_offsets at;
-  at.input_weights =
-      layer ? directions * first + ((layer - 1) * directions + direction) * later : direction * first;
+  at.input_weights = layer ? directions * first + ((layer - 1) * directions + direction) * later
+                           : direction * first;
   at.state_weights = at.input_weights + rows * twi_rnn_input_width(shape, layer);
   at.projection = at.state_weights + rows * shape->state;
   at.input_bias = directions * (first + (shape->layers - 1) * later) +

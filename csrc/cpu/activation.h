@@ -29,8 +29,8 @@ typedef struct exp_parts {
 } exp_parts;
 
 TWI_INLINE exp_parts split_exp(vreal x) {
-  static const double factorials[] = {1,    1,     2,      6,       24,       120,       720,
-                                      5040, 40320, 362880, 3628800, 39916800, 479001600, 6227020800};
+  static const double factorials[] = {
+      1, 1, 2, 6, 24, 120, 720, 5040, 40320, 362880, 3628800, 39916800, 479001600, 6227020800};
   // Adding this rounds to an integer, and leaves that as a biased exponent in the low bits.
   const vreal shifter = v_constant(1.5 * (1LL << FRACTION_BITS) + EXPONENT_BIAS);
   const vreal shifted = v_fma(x, v_constant(1.4426950408889634), shifter);

@@ -17,10 +17,10 @@ enum {
 };
 
 typedef enum twi_factor_form {
-  TWI_PACKED,          // by twi_pack_factor, on the same instruction set
-  TWI_WEIGHTS,         // row-major (groups * width, depth); packed piece by piece
-  TWI_WEIGHTS_AS_DOTS, // the same, read where they are; it rounds differently from the others
-  TWI_PLAIN,           // row-major (depth, width); packed piece by piece
+  TWI_PACKED,           // by twi_pack_factor, on the same instruction set
+  TWI_WEIGHTS,          // row-major (groups * width, depth); packed piece by piece
+  TWI_WEIGHTS_AS_DOTS,  // the same, read where they are; it rounds differently from the others
+  TWI_PLAIN,            // row-major (depth, width); packed piece by piece
 } twi_factor_form;
 
 // A right factor. With several groups (the gates of a recurrent cell) the result's columns take a

@@ -1,7 +1,8 @@
 // The micro-kernel, the loops around it, and the dot products that serve a few rows.
 //
 // Each element is summed in order within a block of the depth, and then block by block, whatever
-// the tile that it falls in. So a row's result depends neither on the other rows nor on the threads.
+// the tile that it falls in. So a row's result depends neither on the other rows nor on the
+// threads.
 #include "cpu/matmul_pack.inc"
 
 // Few rows take several panels at once, so that enough sums are in flight to hide their latency.
@@ -133,7 +134,8 @@ TWI_INLINE vreal dot_rows(const real *x, const real *weights, int64_t rows, int6
     int64_t k = 0;
     for (; k + LANES <= depth; k += LANES) {
       const vreal values = v_load(x + k);
-      UNROLLED for (int i = 0; i < AT_ONCE; i++) sum[i] = v_fma(values, v_load(from[i] + k), sum[i]);
+      UNROLLED for (int i = 0; i < AT_ONCE; i++) sum[i] =
+          v_fma(values, v_load(from[i] + k), sum[i]);
     }
     if (k == depth) continue;
     const vreal values = v_load_partial(x + k, depth - k);

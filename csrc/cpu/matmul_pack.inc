@@ -29,7 +29,8 @@ static void transpose_strip(real *target, int64_t target_stride, const real *sou
   for (; rows == LANES && done + LANES <= length; done += LANES) {
     UNROLLED for (int i = 0; i < LANES; i++) square[i] = v_load(source + i * source_stride + done);
     transpose_square(square);
-    UNROLLED for (int i = 0; i < LANES; i++) v_store(target + (done + i) * target_stride, square[i]);
+    UNROLLED for (int i = 0; i < LANES; i++)
+        v_store(target + (done + i) * target_stride, square[i]);
   }
   for (; done < length; done++) {
     real *vector = target + done * target_stride;
@@ -99,7 +100,7 @@ tw_status FOR_REAL(twi_pack_factor)(twi_team *team, twi_factor *factor, void *pa
 
 // The padding keeps the rows of a tile in different sets of the cache.
 enum { TRANSPOSED_STRIDE = BLOCK_DEPTH + TWI_CACHE_LINE / REAL_BYTES };
-_Static_assert(BLOCK_ROWS *TRANSPOSED_STRIDE *REAL_BYTES <= TWI_TRANSPOSE_BYTES, "too large");
+_Static_assert(BLOCK_ROWS * TRANSPOSED_STRIDE * REAL_BYTES <= TWI_TRANSPOSE_BYTES, "too large");
 
 // Makes one block of a transposed left factor row-major.
 static void transpose_left(real *target, const twi_product *product, int64_t start, int64_t depth) {

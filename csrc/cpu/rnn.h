@@ -86,7 +86,8 @@ TWI_INLINE twi_rnn_forward_memory twi_rnn_plan_forward(const twi_rnn_shape *shap
   at.hidden[1] = twi_reserve(&at.bytes, batch, hidden_bytes);
   at.cell = twi_reserve(&at.bytes, shape->mode == TW_RNN_LSTM ? batch : 0, hidden_bytes);
   at.unprojected = twi_reserve(&at.bytes, shape->projects ? batch : 0, hidden_bytes);
-  at.spare_output = twi_reserve(&at.bytes, shape->layers > 1 ? twi_rnn_output_count(shape) : 0, size);
+  at.spare_output =
+      twi_reserve(&at.bytes, shape->layers > 1 ? twi_rnn_output_count(shape) : 0, size);
   return at;
 }
 

@@ -17,7 +17,7 @@ typedef struct back_sweep {
   // The chunk: steps [first_step, end_step), with a row for each time and sequence. Those of padded
   // steps are zeros.
   int64_t first_step, end_step, first_time;
-  real *input_sums_grad, *state_sums_grad;  // rows of sums_stride; they differ only for gru
+  real *input_sums_grad, *state_sums_grad;        // rows of sums_stride; they differ only for gru
   real *previous, *projected_grad, *unprojected;  // dense
   int64_t sums_stride;
 } back_sweep;
@@ -52,7 +52,8 @@ TWI_INLINE void undo_lstm_cells(const back_run *run, bool is_clipped) {
         load_saved(run, TWI_SAVED_INPUT, i), load_saved(run, TWI_SAVED_FORGET, i),
         load_saved(run, TWI_SAVED_CANDIDATE, i), load_saved(run, TWI_SAVED_OUTPUT, i)};
     const vreal cell = load_saved(run, TWI_SAVED_CELL, i), squashed = v_tanh(cell);
-    const vreal previous = run->previous_cell ? load_up_to(run->previous_cell + i, left) : (vreal){0};
+    const vreal previous =
+        run->previous_cell ? load_up_to(run->previous_cell + i, left) : (vreal){0};
     vreal cell_grad = v_load(run->cell_grad + i);
     const twi_lstm_gates grads = twi_lstm_backward(gates, previous, cell, squashed, is_clipped,
                                                    v_load(run->grad + i), &cell_grad);
@@ -118,16 +119,17 @@ static void undo_cells(const back_sweep *s, int64_t step, int64_t begin, int64_t
   for (int64_t row = begin; row < end; row++) {
     const int64_t at = chunk_row(s, time, row);
     real *previous = s->previous + at * state;
-    back_run run = {.saved = s->saved + (time * batch + row) * saved_width,
-                    .output = s->output + (time * batch + row) * width,
-                    .previous = previous,
-                    .grad = (shape->projects ? s->unprojected_grad : s->hidden_grad) + row * s->stride,
-                    .input_sums_grad = s->input_sums_grad + at * s->sums_stride,
-                    .state_sums_grad = s->state_sums_grad + at * s->sums_stride,
-                    .hidden_grad = s->hidden_grad + row * s->stride,
-                    .cell_grad = s->cell_grad + row * s->stride,
-                    .unprojected = shape->projects ? s->unprojected + at * hidden : NULL,
-                    .units = hidden};
+    back_run run = {
+        .saved = s->saved + (time * batch + row) * saved_width,
+        .output = s->output + (time * batch + row) * width,
+        .previous = previous,
+        .grad = (shape->projects ? s->unprojected_grad : s->hidden_grad) + row * s->stride,
+        .input_sums_grad = s->input_sums_grad + at * s->sums_stride,
+        .state_sums_grad = s->state_sums_grad + at * s->sums_stride,
+        .hidden_grad = s->hidden_grad + row * s->stride,
+        .cell_grad = s->cell_grad + row * s->stride,
+        .unprojected = shape->projects ? s->unprojected + at * hidden : NULL,
+        .units = hidden};
     if (is_padding(network, time, row)) {
       copy_rows(previous, 0, NULL, 0, 1, state);
       copy_rows(run.input_sums_grad, 0, NULL, 0, 1, shape->gates * hidden);
@@ -138,7 +140,8 @@ static void undo_cells(const back_sweep *s, int64_t step, int64_t begin, int64_t
     if (step && !is_padding(network, before, row)) {
       copy_rows(previous, 0, s->output + (before * batch + row) * width, 0, 1, state);
       if (shape->mode == TW_RNN_LSTM) {
-        run.previous_cell = s->saved + (before * batch + row) * saved_width + TWI_SAVED_CELL * hidden;
+        run.previous_cell =
+            s->saved + (before * batch + row) * saved_width + TWI_SAVED_CELL * hidden;
       }
     } else {
       copy_rows(previous, 0, s->initial_state ? s->initial_state + row * state : NULL, 0, 1, state);
@@ -232,15 +235,16 @@ static tw_status undo_chunk(twi_team *team, back_sweep *s) {
   return twi_parallel_for(team, shape->batch, each, undo_sequences, s);
 }
 
-// What the layer read during the chunk: after dropout, and with zeros for padding, which may be NaN.
+// What the layer read during the chunk: after dropout, and with zeros for padding, which may be
+// NaN.
 static tw_status find_inputs(twi_team *team, const twi_rnn_backward *job, const back_sweep *s,
                              int64_t layer, int64_t rows, const real **inputs) {
   const twi_rnn_network *network = &job->network;
   const twi_rnn_shape *shape = &network->shape;
   const int64_t width = twi_rnn_input_width(shape, layer);
   const int64_t first = s->first_time * shape->batch * width;
-  const real *source = layer ? (const real *)job->record + (layer - 1) * twi_rnn_output_count(shape)
-                             : network->data;
+  const real *source =
+      layer ? (const real *)job->record + (layer - 1) * twi_rnn_output_count(shape) : network->data;
   real *copy = (real *)(job->scratch + job->memory.inputs);
   *inputs = copy;
   if (layer && network->dropout) {
@@ -284,9 +288,10 @@ static tw_status add_parameter_grads(twi_team *team, const twi_rnn_backward *job
   real *grads = job->parameters_grad;
   const real *inputs;
   TWI_TRY(find_inputs(team, job, s, layer, rows, &inputs));
-  TWI_TRY(add_weight_grads(team, job, s->input_sums_grad, s->sums_stride, sums,
-                           (twi_factor){inputs, rows, twi_rnn_input_width(shape, layer), 1, TWI_PLAIN},
-                           grads + at.input_weights, grads + at.input_bias));
+  TWI_TRY(
+      add_weight_grads(team, job, s->input_sums_grad, s->sums_stride, sums,
+                       (twi_factor){inputs, rows, twi_rnn_input_width(shape, layer), 1, TWI_PLAIN},
+                       grads + at.input_weights, grads + at.input_bias));
   TWI_TRY(add_weight_grads(team, job, s->state_sums_grad, s->sums_stride, sums,
                            (twi_factor){s->previous, rows, shape->state, 1, TWI_PLAIN},
                            grads + at.state_weights, grads + at.state_bias));
@@ -303,8 +308,10 @@ static tw_status undo_through_time(twi_team *team, const twi_rnn_backward *job, 
   const real *parameters = job->network.parameters;
   const int64_t sums = shape->gates * shape->hidden, width = twi_rnn_input_width(shape, layer);
   s->state_weights = (twi_factor){parameters + at.state_weights, sums, shape->state, 1, TWI_PLAIN};
-  s->projection = (twi_factor){parameters + at.projection, shape->state, shape->hidden, 1, TWI_PLAIN};
-  TWI_TRY(FOR_REAL(twi_pack_factor)(team, &s->state_weights, job->scratch + job->memory.state_weights));
+  s->projection =
+      (twi_factor){parameters + at.projection, shape->state, shape->hidden, 1, TWI_PLAIN};
+  TWI_TRY(
+      FOR_REAL(twi_pack_factor)(team, &s->state_weights, job->scratch + job->memory.state_weights));
   if (shape->projects) {
     TWI_TRY(FOR_REAL(twi_pack_factor)(team, &s->projection, job->scratch + job->memory.projection));
   }
@@ -315,14 +322,15 @@ static tw_status undo_through_time(twi_team *team, const twi_rnn_backward *job, 
     TWI_TRY(undo_chunk(team, s));
     if (job->parameters_grad) TWI_TRY(add_parameter_grads(team, job, s, layer, rows));
     if (input_grad) {
-      const twi_product product = {.right = {parameters + at.input_weights, sums, width, 1, TWI_PLAIN},
-                                   .left = s->input_sums_grad,
-                                   .result = input_grad + s->first_time * shape->batch * width,
-                                   .rows = rows,
-                                   .left_stride = s->sums_stride,
-                                   .result_stride = width,
-                                   .adds = s->direction,
-                                   .flushes_subnormals = true};
+      const twi_product product = {
+          .right = {parameters + at.input_weights, sums, width, 1, TWI_PLAIN},
+          .left = s->input_sums_grad,
+          .result = input_grad + s->first_time * shape->batch * width,
+          .rows = rows,
+          .left_stride = s->sums_stride,
+          .result_stride = width,
+          .adds = s->direction,
+          .flushes_subnormals = true};
       TWI_TRY(FOR_REAL(twi_multiply)(team, &product));
     }
     TWI_TRY(twi_check_interrupt(team));
@@ -384,8 +392,8 @@ tw_status FOR_REAL(twi_cpu_rnn_backward)(twi_team *team, const twi_rnn_backward 
   }
   const real *output_grad = job->output_grad;
   for (int64_t layer = shape->layers - 1; shape->batch && layer >= 0; layer--) {
-    real *input_grad = layer ? (real *)(job->scratch + job->memory.layer_grads[~layer & 1])
-                             : job->data_grad;
+    real *input_grad =
+        layer ? (real *)(job->scratch + job->memory.layer_grads[~layer & 1]) : job->data_grad;
     for (int32_t direction = 0; direction < shape->directions; direction++) {
       TWI_TRY(undo_direction(team, job, layer, direction, output_grad, input_grad));
     }

@@ -7,8 +7,8 @@ typedef struct layer_weights {
 } layer_weights;
 
 // As they are once packed at `block`.
-TWI_INLINE layer_weights packed_weights(const twi_rnn_shape *shape, int64_t layer, const char *block,
-                                        twi_rnn_packing at) {
+TWI_INLINE layer_weights packed_weights(const twi_rnn_shape *shape, int64_t layer,
+                                        const char *block, twi_rnn_packing at) {
   const int64_t input_width = twi_rnn_input_width(shape, layer);
   return (layer_weights){
       {block + at.input_weights, input_width, shape->hidden, shape->gates, TWI_PACKED},
@@ -122,8 +122,8 @@ static tw_status run_direction(twi_team *team, const twi_rnn_forward *job, int64
               s.hidden[shape->steps & 1], s.stride, batch, state);
   }
   if (job->final_cell) {
-    copy_rows(state_part(job->final_cell, shape, layer, direction, hidden), hidden, s.cell, s.stride,
-              batch, hidden);
+    copy_rows(state_part(job->final_cell, shape, layer, direction, hidden), hidden, s.cell,
+              s.stride, batch, hidden);
   }
   return TW_OK;
 }
@@ -138,7 +138,7 @@ tw_status FOR_REAL(twi_cpu_rnn)(twi_team *team, const twi_rnn_forward *job) {
   real *spare = (real *)(job->scratch + job->memory.spare_output);
   for (int64_t layer = 0; layer < shape->layers; layer++) {
     // Without a record, layers write to the two buffers in turn, ending with the caller's.
-    real *output = job->record                  ? (real *)job->record + layer * count
+    real *output = job->record                   ? (real *)job->record + layer * count
                    : (shape->layers - layer) & 1 ? job->output
                                                  : spare;
     const twi_rnn_packing packing = twi_rnn_plan_packing(shape, layer, REAL_BYTES);

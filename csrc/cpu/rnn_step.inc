@@ -74,7 +74,8 @@ TWI_INLINE twi_gru_gates load_gru_sums(const real *sums) {
 TWI_INLINE void run_gru_cells(const cell_run *run) {
   for (int64_t i = 0; i < run->units; i += LANES) {
     const twi_gru_gates from_state = load_gru_sums(run->from_state + 3 * i);
-    const twi_gru_gates gates = twi_gru_activate(load_gru_sums(run->from_input + 3 * i), from_state);
+    const twi_gru_gates gates =
+        twi_gru_activate(load_gru_sums(run->from_input + 3 * i), from_state);
     v_store(run->hidden + i, twi_gru_hidden(gates, v_load(run->previous + i)));
     if (!run->saved) continue;
     save(run, TWI_SAVED_RESET, i, gates.reset);
@@ -98,7 +99,8 @@ TWI_INLINE void publish(const sweep *s, step_part part) {
     real *output = s->output + (time * shape->batch + row) * width + part.unit;
     real *hidden = s->hidden[~part.step & 1] + row * s->stride + part.unit;
     if (TWI_UNLIKELY(is_padding(s->network, time, row))) {
-      copy_rows(hidden, 0, s->hidden[part.step & 1] + row * s->stride + part.unit, 0, 1, part.units);
+      copy_rows(hidden, 0, s->hidden[part.step & 1] + row * s->stride + part.unit, 0, 1,
+                part.units);
       copy_rows(output, 0, NULL, 0, 1, part.units);
     } else {
       copy_reals(output, hidden, part.units);

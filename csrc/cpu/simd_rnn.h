@@ -5,8 +5,8 @@
 
 // ---- Transposing
 
-#define V_ZIP_LOW(i) (((i) & ~3) + ((i) & 3) / 2 + ((i) & 1) * V32_LANES)
-#define V_ZIP_HIGH(i) (V_ZIP_LOW(i) + 2)
+#define V_FIRST_PAIRS(i) (((i) & ~3) + ((i) & 3) / 2 + ((i) & 1) * V32_LANES)
+#define V_SECOND_PAIRS(i) (V_FIRST_PAIRS(i) + 2)
 #define V_EVEN_RUNS(i, run) ((i) & (run) ? V32_LANES + (i) - (run) : (i))
 #define V_ODD_RUNS(i, run) (((i) & (run) ? V32_LANES + (i) : (i) + (run)) % (2 * V32_LANES))
 #define V_EVEN_2(i) V_EVEN_RUNS(i, 2)
@@ -21,11 +21,11 @@
 // there `a` gets lanes 0 and 1 of every four, and `b` lanes 2 and 3.
 TWI_INLINE void v_exchange(vf32 *a, vf32 *b, int run) {
   const vf32 x = *a, y = *b;
-  *a = run == 1   ? V_SHUFFLE32(x, y, V_ZIP_LOW)
+  *a = run == 1   ? V_SHUFFLE32(x, y, V_FIRST_PAIRS)
        : run == 2 ? V_SHUFFLE32(x, y, V_EVEN_2)
        : run == 4 ? V_SHUFFLE32(x, y, V_EVEN_4)
                   : V_SHUFFLE32(x, y, V_EVEN_8);
-  *b = run == 1   ? V_SHUFFLE32(x, y, V_ZIP_HIGH)
+  *b = run == 1   ? V_SHUFFLE32(x, y, V_SECOND_PAIRS)
        : run == 2 ? V_SHUFFLE32(x, y, V_ODD_2)
        : run == 4 ? V_SHUFFLE32(x, y, V_ODD_4)
                   : V_SHUFFLE32(x, y, V_ODD_8);

@@ -29,8 +29,9 @@ static tw_status check_bias(twi_call *call, int64_t units) {
   const tw_fully_connected_params *p = call->params;
   const twi_array *bias = &call->inputs[BIAS];
   if (p->no_bias == (int32_t)twi_is_present(bias)) {
-    return TWI_FAIL(call, TW_VALUE_ERROR,
-                    p->no_bias ? "no_bias=True, but a bias is given" : "no_bias=False needs a bias");
+    return TWI_FAIL(
+        call, TW_VALUE_ERROR,
+        p->no_bias ? "no_bias=True, but a bias is given" : "no_bias=False needs a bias");
   }
   if (!twi_is_present(bias) || twi_same_shape(bias->shape, bias->ndim, &units, 1)) return TW_OK;
   return TWI_FAIL(call, TW_VALUE_ERROR, "bias must have shape (%" PRId64 ",), got %s", units,
@@ -181,17 +182,18 @@ static tw_status backward_on_cpu(twi_call *call) {
   TWI_INPUT(x, TW_ARG_KEEP_DOUBLES, "The input. It is converted to the weight's dtype."), \
       TWI_INPUT(weight, 0, "Of shape (units, features)."),                                \
       TWI_OPTIONAL_INPUT(bias, TW_ARG_KEEP_DOUBLES | (bias_flags), "Of shape (units,).")
-#define OPTIONS                                                                                \
-  TWI_PARAM(tw_fully_connected_params, num_hidden, INT, "None",                                \
-            "If given, it must be the number of units."),                                      \
-      TWI_PARAM(tw_fully_connected_params, no_bias, BOOL, "None",                              \
-                "If given, it must agree with `bias`."),                                       \
-      TWI_PARAM(tw_fully_connected_params, flatten, BOOL, "True",                              \
+#define OPTIONS                                                                               \
+  TWI_PARAM(tw_fully_connected_params, num_hidden, INT, "None",                               \
+            "If given, it must be the number of units."),                                     \
+      TWI_PARAM(tw_fully_connected_params, no_bias, BOOL, "None",                             \
+                "If given, it must agree with `bias`."),                                      \
+      TWI_PARAM(tw_fully_connected_params, flatten, BOOL, "True",                             \
                 "Whether the features are all axes of `x` but the first, or only the last."), \
       TWI_OUT_AND_REQ
 
 static const twi_arg forward_args[] = {INPUTS(0), OPTIONS};
-static const twi_arg backward_args[] = {INPUTS(TW_ARG_SHAPE_ONLY), TWI_HEAD(output_grad, 0), OPTIONS};
+static const twi_arg backward_args[] = {INPUTS(TW_ARG_SHAPE_ONLY), TWI_HEAD(output_grad, 0),
+                                        OPTIONS};
 
 static tw_op backward_op = {
     .name = "_backward_fully_connected",

@@ -41,8 +41,8 @@ TWI_INLINE tw_status describe_network(twi_call *call, array_shapes *arrays) {
   const int64_t products =
       twi_product_work(shape->steps * shape->batch, twi_array_bytes(&call->inputs[PARAMETERS]));
   const int64_t steps = twi_mul_saturated(shape->steps, shape->layers * shape->directions);
-  call->extra_work = twi_add_saturated(twi_add_saturated(products, arrays->record),
-                                       twi_mul_saturated(steps, 256));
+  call->extra_work =
+      twi_add_saturated(twi_add_saturated(products, arrays->record), twi_mul_saturated(steps, 256));
   return TW_OK;
 }
 
@@ -61,7 +61,8 @@ static tw_status infer_outputs(twi_call *call, bool records) {
   const tw_dtype computed = twi_computed_in(state->dtype);
   twi_add_output(call, state->dtype, 3, arrays.output);
   if (p->state_outputs) twi_add_output(call, state->dtype, 3, arrays.state);
-  if (p->state_outputs && p->mode == TW_RNN_LSTM) twi_add_output(call, state->dtype, 3, arrays.cell);
+  if (p->state_outputs && p->mode == TW_RNN_LSTM)
+    twi_add_output(call, state->dtype, 3, arrays.cell);
   if (records) twi_add_output(call, computed, 1, &arrays.record);
   state->records = records;
   state->forward.memory =
@@ -88,7 +89,8 @@ static tw_status infer_backward(twi_call *call) {
   TWI_TRY(check_shape(call, FINAL_STATE_GRAD, 3, arrays.state));
   TWI_TRY(check_shape(call, FINAL_CELL_GRAD, 3, arrays.cell));
   if (state->network.dropout && arrays.record && call->context->seed.kind == TW_SCALAR_NONE)
-    return TWI_FAIL(call, TW_VALUE_ERROR, "seed is required, to regenerate the forward run's masks");
+    return TWI_FAIL(call, TW_VALUE_ERROR,
+                    "seed is required, to regenerate the forward run's masks");
   const tw_dtype computed = twi_computed_in(state->dtype);
   twi_take_as(call, RECORD, computed);
   for (int32_t i = OUTPUT_GRAD; i <= FINAL_CELL_GRAD; i++) twi_take_as(call, i, state->dtype);
@@ -126,7 +128,8 @@ static tw_status pack_parameters(twi_call *call, void **packed) {
   // Integers become the default float, which each run chooses anew.
   if (!twi_is_float(parameters->dtype)) return TW_OK;
   const int64_t size = twi_dtype_size(twi_computed_in(parameters->dtype));
-  return twi_pack_weights(call, *parameters, twi_rnn_packed_bytes(shape, size), fill_packed, packed);
+  return twi_pack_weights(call, *parameters, twi_rnn_packed_bytes(shape, size), fill_packed,
+                          packed);
 }
 
 TWI_INLINE void find_arrays(const twi_call *call, twi_rnn_network *network) {
@@ -203,7 +206,8 @@ static tw_status backward_on_cpu(twi_call *call) {
       OPTION(bidirectional, BOOL, "False", "Whether each layer also runs backwards in time."),     \
       OPTION(state_outputs, BOOL, "False", "Whether to return the final states too."),             \
       OPTION(p, FLOAT, "0.0", "Dropout after every layer but the last, inside `npx.train_mode`."), \
-      OPTION(use_sequence_length, BOOL, "None", "If given, it must agree with `sequence_length`."), \
+      OPTION(use_sequence_length, BOOL, "None",                                                    \
+             "If given, it must agree with `sequence_length`."),                                   \
       OPTION(projection_size, INT, "None", "For lstm: project each state to this size."),          \
       OPTION(lstm_state_clip_min, SCALAR, "None", "For lstm: the cell's lower bound."),            \
       OPTION(lstm_state_clip_max, SCALAR, "None", "For lstm: the cell's upper bound."),            \
@@ -278,7 +282,8 @@ tw_status tw_rnn_record(const tw_rnn_params *params, const tw_tensor *data,
                         const tw_context *context) {
   const tw_tensor inputs[] = {twi_or_absent(data), twi_or_absent(parameters), twi_or_absent(state),
                               twi_or_absent(state_cell), twi_or_absent(sequence_length)};
-  tw_tensor outputs[] = {twi_or_absent(out), twi_or_absent(final_state), twi_or_absent(final_cell), {0}};
+  tw_tensor outputs[] = {
+      twi_or_absent(out), twi_or_absent(final_state), twi_or_absent(final_cell), {0}};
   const int64_t count = final_cell ? 3 : final_state ? 2 : 1;
   outputs[count] = twi_or_absent(record);
   return tw_run(&recording_op, params, inputs, TWI_COUNT(inputs), outputs, count + 1, context);
@@ -291,7 +296,8 @@ tw_status tw_rnn(const tw_rnn_params *params, const tw_tensor *data, const tw_te
                  const tw_context *context) {
   const tw_tensor inputs[] = {twi_or_absent(data), twi_or_absent(parameters), twi_or_absent(state),
                               twi_or_absent(state_cell), twi_or_absent(sequence_length)};
-  const tw_tensor outputs[] = {twi_or_absent(out), twi_or_absent(final_state), twi_or_absent(final_cell)};
+  const tw_tensor outputs[] = {twi_or_absent(out), twi_or_absent(final_state),
+                               twi_or_absent(final_cell)};
   const int64_t count = final_cell ? 3 : final_state ? 2 : 1;
   return tw_run(&rnn_op, params, inputs, TWI_COUNT(inputs), outputs, count, context);
 }

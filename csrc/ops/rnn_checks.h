@@ -42,7 +42,8 @@ static TWI_COLD tw_status check_clipping(const twi_call *call) {
                                      : high.kind ? "lstm_state_clip_max"
                                                  : "lstm_state_clip_nan");
   }
-  if (low.kind && high.kind && twi_scalar_as_double(low) <= twi_scalar_as_double(high)) return TW_OK;
+  if (low.kind && high.kind && twi_scalar_as_double(low) <= twi_scalar_as_double(high))
+    return TW_OK;
   return TWI_FAIL(call, TW_VALUE_ERROR,
                   "clipping needs lstm_state_clip_min <= lstm_state_clip_max, got %s and %s",
                   twi_scalar_text(low).text, twi_scalar_text(high).text);
@@ -103,7 +104,8 @@ TWI_INLINE tw_status count_parameters(const twi_call *call, const twi_rnn_shape 
 TWI_INLINE tw_status check_shape(const twi_call *call, int32_t input, int32_t ndim,
                                  const int64_t *shape) {
   const twi_array *array = &call->inputs[input];
-  if (!twi_is_present(array) || twi_same_shape(array->shape, array->ndim, shape, ndim)) return TW_OK;
+  if (!twi_is_present(array) || twi_same_shape(array->shape, array->ndim, shape, ndim))
+    return TW_OK;
   return TWI_FAIL(call, TW_VALUE_ERROR, "%s must have shape %s, got %s",
                   call->op->input_args[input]->name, twi_shape_text(shape, ndim).text,
                   twi_shape_text(array->shape, array->ndim).text);
@@ -126,7 +128,13 @@ TWI_INLINE tw_status check_inputs(twi_call *call, twi_rnn_shape *shape, array_sh
   shape->batch = data->shape[1];
   int64_t count = 0;
   TWI_TRY(count_parameters(call, shape, &count));
-  TWI_TRY(check_shape(call, PARAMETERS, 1, &count));
+  const twi_array *parameters = &call->inputs[PARAMETERS];
+  if (parameters->ndim != 1 || parameters->count != count) {
+    return TWI_FAIL(call, TW_VALUE_ERROR,
+                    "parameters must have shape (%" PRId64 ",) for data with %" PRId64
+                    " features, got %s",
+                    count, shape->input, twi_shape_text(parameters->shape, parameters->ndim).text);
+  }
 
   const int64_t sweeps = shape->layers * shape->directions;
   *arrays = (array_shapes){
@@ -160,10 +168,10 @@ static tw_status check_lengths(twi_call *call) {
   for (int64_t i = 0; i < array->count; i++) {
     if (lengths[i] >= 0 && lengths[i] <= (double)steps && lengths[i] == floor(lengths[i])) continue;
     const bool is_whole = fabs(lengths[i]) < 0x1p53 && lengths[i] == floor(lengths[i]);
-    return TWI_FAIL(call, TW_VALUE_ERROR,
-                    "sequence_length[%" PRId64 "] must be a whole number from 0 to %" PRId64 ", got %s",
-                    i, steps,
-                    twi_scalar_text(is_whole ? tw_int((int64_t)lengths[i]) : tw_float(lengths[i])).text);
+    return TWI_FAIL(
+        call, TW_VALUE_ERROR,
+        "sequence_length[%" PRId64 "] must be a whole number from 0 to %" PRId64 ", got %s", i,
+        steps, twi_scalar_text(is_whole ? tw_int((int64_t)lengths[i]) : tw_float(lengths[i])).text);
   }
   return TW_OK;
 }

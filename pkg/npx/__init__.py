@@ -8,6 +8,8 @@ from pkg.npx._devices import num_gpus as num_gpus
 from pkg.npx._devices import waitall as waitall
 from pkg.npx._modes import set_np as set_np
 from pkg.npx._modes import train_mode as train_mode
+from pkg.npx._rnn_weights import rnn_pack as rnn_pack
+from pkg.npx._rnn_weights import rnn_unpack as rnn_unpack
 from pkg.npx._transforms import infer as infer
 from pkg.npx._transforms import prepare as prepare
 from pkg.npx._transforms import vjp as vjp
