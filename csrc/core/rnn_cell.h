@@ -1,8 +1,9 @@
-// What one unit of a recurrent cell computes, and its derivatives, for scalars or for vectors.
+// What one unit of a recurrent cell computes, and its derivatives, for scalars or for vectors. The
+// caller applies sigmoid and tanh, where the comments say.
 //
-// The file that includes this first defines the type `cell_value`, and on it cell_sigmoid(x),
-// cell_tanh(x), cell_zero() and cell_where(comparison, yes, no). C++ may include it once for each
-// type, in a namespace of its own.
+// The file that includes this first defines the type `cell_value`, and on it cell_zero() and
+// cell_where(comparison, yes, no). C++ may include it once for each type, in a namespace of its
+// own.
 
 typedef struct twi_cell_clip {
   cell_value low, high;
@@ -27,17 +28,12 @@ TWI_SHARED cell_value twi_sigmoid_backward(cell_value output, cell_value grad) {
   return grad * (output * (1 - output));
 }
 
-// ---- lstm
+// ---- lstm. The candidate is the tanh of its sum, and the other gates the sigmoid of theirs. The
+// result is the output gate times the tanh of the cell.
 
 typedef struct twi_lstm_gates {
   cell_value input, forget, candidate, output;
 } twi_lstm_gates;
-
-TWI_SHARED twi_lstm_gates twi_lstm_activate(twi_lstm_gates sums) {
-  const twi_lstm_gates gates = {cell_sigmoid(sums.input), cell_sigmoid(sums.forget),
-                                cell_tanh(sums.candidate), cell_sigmoid(sums.output)};
-  return gates;
-}
 
 TWI_SHARED cell_value twi_lstm_cell(twi_lstm_gates gates, cell_value previous_cell) {
   return gates.forget * previous_cell + gates.input * gates.candidate;
@@ -46,10 +42,6 @@ TWI_SHARED cell_value twi_lstm_cell(twi_lstm_gates gates, cell_value previous_ce
 TWI_SHARED cell_value twi_lstm_clip(cell_value cell, const twi_cell_clip *clip) {
   if (clip->replaces_nan) cell = cell_where(cell == cell, cell, clip->low);
   return cell_where(cell < clip->low, clip->low, cell_where(cell > clip->high, clip->high, cell));
-}
-
-TWI_SHARED cell_value twi_lstm_hidden(cell_value output_gate, cell_value cell) {
-  return output_gate * cell_tanh(cell);
 }
 
 // The gradients of the gates' sums. *cell_grad goes from that of `cell` to that of `previous_cell`.
@@ -76,17 +68,16 @@ TWI_SHARED twi_lstm_gates twi_lstm_backward(twi_lstm_gates gates, cell_value pre
   return grads;
 }
 
-// ---- gru
+// ---- gru. The reset and update gates are the sigmoid of their sums, and the candidate the tanh of
+// twi_gru_candidate_sum.
 
 typedef struct twi_gru_gates {
   cell_value reset, update, candidate;
 } twi_gru_gates;
 
-TWI_SHARED twi_gru_gates twi_gru_activate(twi_gru_gates from_input, twi_gru_gates from_state) {
-  const cell_value reset = cell_sigmoid(from_input.reset + from_state.reset);
-  const twi_gru_gates gates = {reset, cell_sigmoid(from_input.update + from_state.update),
-                               cell_tanh(from_input.candidate + reset * from_state.candidate)};
-  return gates;
+TWI_SHARED cell_value twi_gru_candidate_sum(cell_value from_input, cell_value from_state,
+                                            cell_value reset) {
+  return from_input + reset * from_state;
 }
 
 TWI_SHARED cell_value twi_gru_hidden(twi_gru_gates gates, cell_value previous) {

@@ -65,7 +65,7 @@ TWI_SHARED int64_t twi_rnn_parameter_count(const twi_rnn_shape *shape) {
 }
 
 // A record holds every layer's output before dropout, and then, for each layer, direction, time and
-// sequence, these runs of `hidden` values. Those of padded steps are zeros.
+// sequence, these runs of `hidden` values. Those of padded steps are never read.
 enum { TWI_SAVED_INPUT, TWI_SAVED_FORGET, TWI_SAVED_CANDIDATE, TWI_SAVED_OUTPUT, TWI_SAVED_CELL };
 enum { TWI_SAVED_RESET, TWI_SAVED_UPDATE, TWI_SAVED_NEW, TWI_SAVED_NEW_FROM_STATE };
 

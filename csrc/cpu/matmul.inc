@@ -25,6 +25,15 @@ TWI_INLINE void multiply_tile(const tile *t, const int rows, const int panels) {
   UNROLLED for (int row = 0; row < rows; row++) {
     UNROLLED for (int v = 0; v < vectors; v++) sums[row * vectors + v] = (vreal){0};
   }
+  // The result's rows lie too far apart for the processor to fetch them ahead by itself.
+  UNROLLED for (int row = 0; row < rows; row++) {
+    if (rows < TILE_ROWS - 1) continue;
+    UNROLLED for (int i = 0; i < PANEL; i += TWI_CACHE_LINE / REAL_BYTES) {
+      __builtin_prefetch(t->result + row * t->result_stride + i);
+    }
+    __builtin_prefetch(t->result + row * t->result_stride + PANEL - 1);
+  }
+#pragma GCC unroll 4
   for (int64_t k = 0; k < depth; k++, right += PANEL) {
     UNROLLED for (int row = 0; row < rows; row++) {
       const vreal factor = v_splat(left[row * left_stride + k]);
@@ -72,50 +81,69 @@ static void multiply_edge_tile(const tile *t, int64_t rows, int64_t columns) {
   }
 }
 
-// Runs down one panel.
-TWI_INLINE void multiply_rows(tile t, int64_t rows, int64_t columns) {
-  for (;;) {
-    // Two middling tiles are faster than a full one and a sliver.
-    const int64_t taken = rows <= TILE_ROWS ? rows : rows < TILE_ROWS + 4 ? rows / 2 : TILE_ROWS;
+// Rows go into tiles of two neighbouring heights, since a sliver of a tile is slow.
+typedef struct row_split {
+  int64_t tiles, height, taller;  // the first `taller` tiles have one more row
+} row_split;
+
+TWI_INLINE row_split split_rows(int64_t rows) {
+  if (rows <= TILE_ROWS) return (row_split){1, rows, 0};
+  const int64_t count = twi_ceil_div(rows, TILE_ROWS);
+  return (row_split){count, rows / count, rows % count};
+}
+
+// Runs down one panel, moving the tile as it goes.
+TWI_INLINE void multiply_rows(tile *t, row_split split, int64_t columns) {
+  for (int64_t i = 0;;) {
+    const int64_t rows = split.height + (i < split.taller);
     if (columns < PANEL) {
-      multiply_edge_tile(&t, taken, columns);
+      multiply_edge_tile(t, rows, columns);
     } else {
-      tiles[taken - 1](&t);
+      tiles[rows - 1](t);
     }
-    if (!(rows -= taken)) return;
-    t.left += taken * t.left_stride;
-    t.addend += taken * t.addend_stride;
-    t.result += taken * t.result_stride;
+    if (++i == split.tiles) return;
+    t->left += rows * t->left_stride;
+    t->addend += rows * t->addend_stride;
+    t->result += rows * t->result_stride;
   }
 }
 
-// Steps [start, start + t.depth) of panels [begin, end).
-TWI_INLINE void multiply_block(const twi_product *p, tile t, int64_t start, int64_t begin,
-                               int64_t end) {
+// Steps [start, start + BLOCK_DEPTH) of panels [begin, end), out of `panels`.
+TWI_INLINE void multiply_block(const twi_product *p, int64_t start, int64_t begin, int64_t end,
+                               int64_t panels) {
   _Alignas(TWI_CACHE_LINE) real buffer[BLOCK_DEPTH * PANEL];
   const bool is_packed = p->right.form == TWI_PACKED, adds = p->adds || start;
-  const int64_t panels = count_panels(&p->right);
+  const int64_t depth = twi_min(p->right.depth - start, BLOCK_DEPTH);
   const int64_t columns = p->is_padded ? panels * PANEL : p->right.width;
   const int64_t wide = !is_packed || p->rows > TWI_COUNT(wide_tiles) ? 1
                        : p->rows == 1                                ? WIDEST_PANELS
                                                                      : WIDEST_PANELS / 2;
+  const row_split split = split_rows(p->rows);
+  if (p->is_transposed) transpose_left((real *)p->scratch, p, start, depth);
+  tile t;
+  t.depth = depth;
+  t.left_stride = p->is_transposed ? TRANSPOSED_STRIDE : p->left_stride;
   t.addend_stride = adds ? p->result_stride : 0;
+  t.result_stride = p->result_stride;
   for (int64_t left = end - begin, taken; left > 0; left -= taken) {
     const int64_t wide_end = p->runs_backwards ? begin + left : end - left + wide;
     taken = left >= wide && wide_end * PANEL <= columns ? wide : 1;
     const int64_t panel = p->runs_backwards ? begin + left - taken : end - left;
+    t.left = p->is_transposed ? (const real *)p->scratch
+             : depth          ? (const real *)p->left + start
+                              : zeros;
     t.result = (real *)p->result + (panel - begin) * PANEL;
     t.addend = adds ? t.result : p->bias ? (const real *)p->bias + panel * PANEL : zeros;
     if (is_packed) {
-      t.right = (const real *)p->right.data + packed_offset(panels, panel, start, t.depth);
+      t.right = (const real *)p->right.data + packed_offset(panels, panel, start, depth);
     } else {
-      if (t.depth) pack_panel(buffer, &p->right, panel, start, t.depth);
+      if (depth) pack_panel(buffer, &p->right, panel, start, depth);
       t.right = buffer;
     }
     if (taken > 1) {
       wide_tiles[p->rows - 1](&t);
     } else {
-      multiply_rows(t, p->rows, columns - panel * PANEL);
+      multiply_rows(&t, split, columns - panel * PANEL);
     }
   }
 }
@@ -146,7 +174,8 @@ TWI_INLINE vreal dot_rows(const real *x, const real *weights, int64_t rows, int6
   return sum_each(sums);
 }
 
-static void multiply_as_dots(const twi_product *p, int64_t begin, int64_t end) {
+static __attribute__((noinline)) void multiply_as_dots(const twi_product *p, int64_t begin,
+                                                       int64_t end) {
   const twi_factor factor = p->right;
   weight_cursor cursor = cursor_at(&factor, begin);
   for (int64_t column = begin * PANEL; column < end * PANEL && cursor.unit < factor.width;
@@ -164,19 +193,15 @@ static void multiply_as_dots(const twi_product *p, int64_t begin, int64_t end) {
 }
 
 void FOR_REAL(twi_multiply_panels)(const twi_product *p, int64_t begin, int64_t end) {
-  end = twi_min(end, count_panels(&p->right));
-  if (p->right.form == TWI_WEIGHTS_AS_DOTS) {
+  const int64_t panels = count_panels(&p->right);
+  end = twi_min(end, panels);
+  if (p->right.form == TWI_WEIGHTS_AS_DOTS && p->right.depth) {
     multiply_as_dots(p, begin, end);
     return;
   }
   int64_t start = 0;
   do {  // once even for a depth of zero, to write the bias
-    tile t = {.depth = twi_min(p->right.depth - start, BLOCK_DEPTH),
-              .left = p->is_transposed ? (const real *)p->scratch : (const real *)p->left + start,
-              .left_stride = p->is_transposed ? TRANSPOSED_STRIDE : p->left_stride,
-              .result_stride = p->result_stride};
-    if (p->is_transposed && t.depth) transpose_left((real *)p->scratch, p, start, t.depth);
-    multiply_block(p, t, start, begin, end);
+    multiply_block(p, start, begin, end, panels);
   } while ((start += BLOCK_DEPTH) < p->right.depth);
 }
 

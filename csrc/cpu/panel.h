@@ -18,5 +18,7 @@ enum {
 _Static_assert(V_BYTES <= TWI_VECTOR_BYTES && PANEL * REAL_BYTES <= TWI_PANEL_BYTES, "too wide");
 
 TWI_INLINE int64_t count_panels(const twi_factor *factor) {
-  return twi_ceil_div(factor->groups * twi_ceil_div(factor->width, LANES), PANEL_VECTORS);
+  const uint64_t vectors =
+      (uint64_t)factor->groups * (((uint64_t)factor->width + LANES - 1) / LANES);
+  return (int64_t)((vectors + PANEL_VECTORS - 1) / PANEL_VECTORS);
 }

@@ -25,6 +25,11 @@ TWI_INLINE int64_t twi_rnn_chunk_steps(const twi_rnn_shape *shape) {
   return rows <= TWI_RNN_CHUNK_ROWS ? shape->steps : twi_max(TWI_RNN_CHUNK_ROWS / shape->batch, 1);
 }
 
+// If so, the input weights are packed once, and not anew by each chunk's product.
+TWI_INLINE bool twi_rnn_has_chunks(const twi_rnn_shape *shape) {
+  return shape->steps > 1 && shape->steps * shape->batch > TWI_RNN_CHUNK_ROWS;
+}
+
 // Adds `rows` of `row_bytes` to a block of *total bytes, and returns their offset.
 TWI_INLINE int64_t twi_reserve(int64_t *total, int64_t rows, int64_t row_bytes) {
   const int64_t offset = *total, bytes = twi_mul_saturated(rows, row_bytes);
@@ -76,9 +81,11 @@ TWI_INLINE twi_rnn_forward_memory twi_rnn_plan_forward(const twi_rnn_shape *shap
   const int64_t hidden_bytes = twi_rnn_row_bytes(shape->hidden, size);
   twi_rnn_forward_memory at = {.bytes = 0};
   if (!is_packed) {
-    // Only what every step reads is worth packing ahead, and for a few rows only the biases.
+    // Only what is read again and again is worth packing ahead: for a few rows, just the biases.
     const twi_rnn_packing packing = twi_rnn_plan_packing(shape, 0, size);
     at.bytes = rows <= TWI_FEW_ROWS ? packing.state_weights : packing.input_weights;
+    if (twi_rnn_has_chunks(shape))
+      at.bytes = twi_max(packing.bytes, twi_rnn_plan_packing(shape, shape->layers - 1, size).bytes);
   }
   at.from_input = twi_reserve(&at.bytes, twi_rnn_chunk_steps(shape) * batch,
                               twi_padded_row_bytes(shape->gates, shape->hidden, size));
@@ -113,7 +120,8 @@ TWI_DECLARE_KERNEL(twi_rnn_pack_kernel, twi_rnn_pack_f64);
 // ---- Backward
 
 typedef struct twi_rnn_backward_memory {
-  int64_t state_weights, projection, hidden_grad, cell_grad, unprojected_grad;  // for one step
+  int64_t input_weights, state_weights, projection;  // packed
+  int64_t hidden_grad, cell_grad, unprojected_grad;  // for one step
   int64_t input_sums_grad, state_sums_grad, inputs, previous, projected_grad, unprojected;  // chunk
   int64_t layer_grads[2], transpose, bytes;
 } twi_rnn_backward_memory;
@@ -132,6 +140,9 @@ TWI_INLINE twi_rnn_backward_memory twi_rnn_plan_backward(const twi_team *team,
   const int64_t sums_bytes = twi_rnn_sums_row_bytes(shape, size);
   const int64_t widest = twi_max(shape->input, twi_rnn_input_width(shape, shape->layers - 1));
   twi_rnn_backward_memory at = {.bytes = 0};
+  at.input_weights =
+      twi_reserve(&at.bytes, twi_rnn_has_chunks(shape) * shape->gates * shape->hidden,
+                  twi_padded_row_bytes(1, widest, size));
   at.state_weights = twi_reserve(&at.bytes, shape->gates * shape->hidden,
                                  twi_padded_row_bytes(1, shape->state, size));
   at.projection =

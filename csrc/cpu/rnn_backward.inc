@@ -46,12 +46,19 @@ TWI_INLINE void undo_plain_cells(const back_run *run, bool is_relu) {
 }
 
 TWI_INLINE void undo_lstm_cells(const back_run *run, bool is_clipped) {
+  enum { AT_ONCE = 16 };
+  vreal tanhs[AT_ONCE + LOCKSTEP];
   for (int64_t i = 0; i < run->units; i += LANES) {
-    const int64_t left = run->units - i;
+    const int64_t left = run->units - i, slot = i / LANES % AT_ONCE;
+    if (!slot) {
+      const int64_t count = twi_min(twi_ceil_div(left, LANES), AT_ONCE);
+      for (int64_t n = 0; n < count; n++) tanhs[n] = load_saved(run, TWI_SAVED_CELL, i + n * LANES);
+      tanh_vectors(tanhs, count);
+    }
     const twi_lstm_gates gates = {
         load_saved(run, TWI_SAVED_INPUT, i), load_saved(run, TWI_SAVED_FORGET, i),
         load_saved(run, TWI_SAVED_CANDIDATE, i), load_saved(run, TWI_SAVED_OUTPUT, i)};
-    const vreal cell = load_saved(run, TWI_SAVED_CELL, i), squashed = v_tanh(cell);
+    const vreal cell = load_saved(run, TWI_SAVED_CELL, i), squashed = tanhs[slot];
     const vreal previous =
         run->previous_cell ? load_up_to(run->previous_cell + i, left) : (vreal){0};
     vreal cell_grad = v_load(run->cell_grad + i);
@@ -315,6 +322,11 @@ static tw_status undo_through_time(twi_team *team, const twi_rnn_backward *job, 
   if (shape->projects) {
     TWI_TRY(FOR_REAL(twi_pack_factor)(team, &s->projection, job->scratch + job->memory.projection));
   }
+  twi_factor input_weights = {parameters + at.input_weights, sums, width, 1, TWI_PLAIN};
+  if (input_grad && twi_rnn_has_chunks(shape)) {
+    TWI_TRY(
+        FOR_REAL(twi_pack_factor)(team, &input_weights, job->scratch + job->memory.input_weights));
+  }
   for (s->end_step = shape->steps; s->end_step > 0; s->end_step = s->first_step) {
     s->first_step = twi_max(s->end_step - twi_rnn_chunk_steps(shape), 0);
     s->first_time = s->direction ? shape->steps - s->end_step : s->first_step;
@@ -322,15 +334,14 @@ static tw_status undo_through_time(twi_team *team, const twi_rnn_backward *job, 
     TWI_TRY(undo_chunk(team, s));
     if (job->parameters_grad) TWI_TRY(add_parameter_grads(team, job, s, layer, rows));
     if (input_grad) {
-      const twi_product product = {
-          .right = {parameters + at.input_weights, sums, width, 1, TWI_PLAIN},
-          .left = s->input_sums_grad,
-          .result = input_grad + s->first_time * shape->batch * width,
-          .rows = rows,
-          .left_stride = s->sums_stride,
-          .result_stride = width,
-          .adds = s->direction,
-          .flushes_subnormals = true};
+      const twi_product product = {.right = input_weights,
+                                   .left = s->input_sums_grad,
+                                   .result = input_grad + s->first_time * shape->batch * width,
+                                   .rows = rows,
+                                   .left_stride = s->sums_stride,
+                                   .result_stride = width,
+                                   .adds = s->direction,
+                                   .flushes_subnormals = true};
       TWI_TRY(FOR_REAL(twi_multiply)(team, &product));
     }
     TWI_TRY(twi_check_interrupt(team));

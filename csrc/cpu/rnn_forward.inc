@@ -148,7 +148,8 @@ tw_status FOR_REAL(twi_cpu_rnn)(twi_team *team, const twi_rnn_forward *job) {
         packed += packing.bytes;
       } else {
         TWI_TRY(take_weights(team, &weights, shape, network->parameters,
-                             twi_rnn_locate(shape, layer, direction), form,
+                             twi_rnn_locate(shape, layer, direction),
+                             twi_rnn_has_chunks(shape) ? TWI_PACKED : form,
                              form == TWI_WEIGHTS ? TWI_PACKED : form));
       }
       TWI_TRY(run_direction(team, job, layer, direction, &weights, input, output));

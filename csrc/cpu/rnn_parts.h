@@ -7,8 +7,6 @@
 #include "cpu/rnn.h"
 
 typedef vreal cell_value;
-#define cell_sigmoid v_sigmoid
-#define cell_tanh v_tanh
 #define cell_zero() ((vreal){0})
 #define cell_where(comparison, yes, no) \
   ((vreal)v_select_f32((vi32)(comparison), (vf32)(yes), (vf32)(no)))

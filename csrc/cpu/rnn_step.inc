@@ -1,175 +1,58 @@
-// One step of the forward pass: the recurrent product, fused with the gates.
-#include "cpu/rnn_parts.h"
+// One step of the forward pass: the recurrent product fused with the gates, and its threads.
+#include "cpu/rnn_gates.inc"
 
-// One direction of one layer on its way through time.
-typedef struct sweep {
-  const twi_rnn_network *network;
-  int32_t direction;
-  twi_factor state_weights, projection;
-  const real *state_bias;
-
-  // The chunk: steps [first_step, end_step), and the sums from their inputs in order of time.
-  int64_t first_step, end_step, first_time;
-  real *from_input;
-  int64_t sums_stride;
-
-  // Rows of `stride`, with room for whole vectors. Step s reads hidden[s % 2] and writes the other.
-  real *hidden[2], *cell, *unprojected;
-  int64_t stride;
-
-  real *output, *saved;  // at time 0; `saved` may be NULL
-} sweep;
-
-// Some of the units of one sequence at one step. The sums have a vector of each gate in turn.
-typedef struct cell_run {
-  const real *from_input, *from_state, *previous;
-  real *hidden, *cell, *saved;
-  int64_t units, saved_stride;
-} cell_run;
-
-TWI_INLINE vreal gate_sum(const cell_run *run, int64_t at) {
-  return v_load(run->from_input + at) + v_load(run->from_state + at);
-}
-
-TWI_INLINE void save(const cell_run *run, int which, int64_t unit, vreal value) {
-  store_up_to(run->saved + which * run->saved_stride + unit, value, run->units - unit);
-}
-
-TWI_INLINE void run_plain_cells(const cell_run *run, bool is_relu) {
-  for (int64_t i = 0; i < run->units; i += LANES) {
-    v_store(run->hidden + i, is_relu ? twi_relu(gate_sum(run, i)) : v_tanh(gate_sum(run, i)));
-  }
-}
-
-// In two loops, since a processor overlaps short iterations better than long ones.
-TWI_INLINE void run_lstm_cells(const cell_run *run, const twi_rnn_network *network) {
-  for (int64_t i = 0; i < run->units; i += LANES) {
-    const twi_lstm_gates gates = twi_lstm_activate(
-        (twi_lstm_gates){gate_sum(run, 4 * i), gate_sum(run, 4 * i + LANES),
-                         gate_sum(run, 4 * i + 2 * LANES), gate_sum(run, 4 * i + 3 * LANES)});
-    vreal cell = twi_lstm_cell(gates, v_load(run->cell + i));
-    if (TWI_UNLIKELY(network->clips)) {
-      const twi_cell_clip clip = {v_constant(network->clip_low), v_constant(network->clip_high),
-                                  network->clips_nan};
-      cell = twi_lstm_clip(cell, &clip);
-    }
-    v_store(run->cell + i, cell);
-    v_store(run->hidden + i, gates.output);
-    if (!run->saved) continue;
-    save(run, TWI_SAVED_INPUT, i, gates.input);
-    save(run, TWI_SAVED_FORGET, i, gates.forget);
-    save(run, TWI_SAVED_CANDIDATE, i, gates.candidate);
-    save(run, TWI_SAVED_OUTPUT, i, gates.output);
-    save(run, TWI_SAVED_CELL, i, cell);
-  }
-  for (int64_t i = 0; i < run->units; i += LANES) {
-    v_store(run->hidden + i, twi_lstm_hidden(v_load(run->hidden + i), v_load(run->cell + i)));
-  }
-}
-
-TWI_INLINE twi_gru_gates load_gru_sums(const real *sums) {
-  return (twi_gru_gates){v_load(sums), v_load(sums + LANES), v_load(sums + 2 * LANES)};
-}
-
-TWI_INLINE void run_gru_cells(const cell_run *run) {
-  for (int64_t i = 0; i < run->units; i += LANES) {
-    const twi_gru_gates from_state = load_gru_sums(run->from_state + 3 * i);
-    const twi_gru_gates gates =
-        twi_gru_activate(load_gru_sums(run->from_input + 3 * i), from_state);
-    v_store(run->hidden + i, twi_gru_hidden(gates, v_load(run->previous + i)));
-    if (!run->saved) continue;
-    save(run, TWI_SAVED_RESET, i, gates.reset);
-    save(run, TWI_SAVED_UPDATE, i, gates.update);
-    save(run, TWI_SAVED_NEW, i, gates.candidate);
-    save(run, TWI_SAVED_NEW_FROM_STATE, i, from_state.candidate);
-  }
-}
-
-// Sequences [row, row + rows) and units [unit, unit + units) of one step.
-typedef struct step_part {
-  int64_t step, row, rows, unit, units;
-} step_part;
-
-// Copies the new state to the output. At a padded step it keeps the old state and writes zeros.
-TWI_INLINE void publish(const sweep *s, step_part part) {
-  const twi_rnn_shape *shape = &s->network->shape;
-  const int64_t time = twi_rnn_time(shape, s->direction, part.step);
-  const int64_t width = twi_rnn_output_width(shape);
-  for (int64_t row = part.row; row < part.row + part.rows; row++) {
-    real *output = s->output + (time * shape->batch + row) * width + part.unit;
-    real *hidden = s->hidden[~part.step & 1] + row * s->stride + part.unit;
-    if (TWI_UNLIKELY(is_padding(s->network, time, row))) {
-      copy_rows(hidden, 0, s->hidden[part.step & 1] + row * s->stride + part.unit, 0, 1,
-                part.units);
-      copy_rows(output, 0, NULL, 0, 1, part.units);
-    } else {
-      copy_reals(output, hidden, part.units);
-    }
-  }
-}
-
-TWI_INLINE void run_cells(const sweep *s, step_part part, const real *sums, int64_t sums_stride) {
-  const twi_rnn_network *network = s->network;
-  const twi_rnn_shape *shape = &network->shape;
-  const int64_t time = twi_rnn_time(shape, s->direction, part.step);
-  const real *from_input = s->from_input + (time - s->first_time) * shape->batch * s->sums_stride;
-  real *hidden = shape->projects ? s->unprojected : s->hidden[~part.step & 1];
-  for (int64_t row = part.row; row < part.row + part.rows; row++, sums += sums_stride) {
-    const int64_t at = row * s->stride + part.unit;
-    cell_run run = {.from_input = from_input + row * s->sums_stride + part.unit * shape->gates,
-                    .from_state = sums,
-                    .previous = s->hidden[part.step & 1] + at,
-                    .hidden = hidden + at,
-                    .cell = s->cell + at,
-                    .units = part.units,
-                    .saved_stride = shape->hidden};
-    if (s->saved) {
-      run.saved = s->saved + (time * shape->batch + row) * twi_rnn_saved_width(shape) + part.unit;
-    }
-    if (TWI_UNLIKELY(is_padding(network, time, row))) {
-      copy_rows(run.hidden, 0, NULL, 0, 1, part.units);  // for the projection to read
-      if (run.saved) copy_rows(run.saved, shape->hidden, NULL, 0, shape->gates + 1, part.units);
-    } else if (shape->mode == TW_RNN_LSTM) {
-      run_lstm_cells(&run, network);
-    } else if (shape->mode == TW_RNN_GRU) {
-      run_gru_cells(&run);
-    } else {
-      run_plain_cells(&run, shape->mode == TW_RNN_RELU);
-    }
-  }
-}
-
-// A block is PANEL units, whose sums are as many panels as there are gates.
+// A block is PANEL units, whose sums are as many panels as there are gates. A pass multiplies as
+// many blocks as fit a buffer that stays in the cache, and then runs their cells.
 enum {
   BLOCK_BYTES = 4 * PANEL * REAL_BYTES,
   PASS_ROWS = V_BYTES == 64 ? 36 : 48,
-  PASS_BLOCKS = 32,  // times rows: the sums of a pass should stay in the first-level cache
+  PASS_BYTES = 36 << 10,
+  PASS_BLOCKS = MOST_CELLS / PANEL_VECTORS,
 };
+
+// The quotient, from 1 to `most`. It does not divide where that is clear, as it is in small calls.
+TWI_INLINE int64_t how_many_fit(int64_t room, int64_t each, int64_t most) {
+  return each * most <= room ? most : twi_max(room / each, 1);
+}
 
 // Blocks [begin, end) of at most PASS_ROWS sequences. Odd steps go through the weights backwards,
 // and so start with those that are still in the cache.
 static void advance_blocks(const sweep *s, int64_t step, int64_t row, int64_t rows, int64_t begin,
                            int64_t end) {
-  _Alignas(TWI_CACHE_LINE) real sums[PASS_ROWS * BLOCK_BYTES / REAL_BYTES];
+  _Alignas(TWI_CACHE_LINE) real sums[PASS_BYTES / REAL_BYTES];
   const twi_rnn_shape *shape = &s->network->shape;
+  const int64_t time = twi_rnn_time(shape, s->direction, step), gates = shape->gates;
   const int64_t at_once =
-      (end - begin) * rows <= PASS_BLOCKS ? end - begin : twi_max(PASS_BLOCKS / rows, 1);
+      how_many_fit(PASS_BYTES, rows * BLOCK_BYTES, twi_min(end - begin, PASS_BLOCKS));
+  const real *from_input =
+      s->from_input + ((time - s->first_time) * shape->batch + row) * s->sums_stride;
   const twi_product product = {.right = s->state_weights,
                                .left = s->hidden[step & 1] + row * s->stride,
                                .bias = s->state_bias,
                                .result = sums,
                                .rows = rows,
                                .left_stride = s->stride,
-                               .result_stride = at_once * shape->gates * PANEL,
+                               .result_stride = at_once * gates * PANEL,
                                .is_padded = true,
                                .runs_backwards = step & 1};
   for (int64_t left = end - begin, taken; left > 0; left -= taken) {
     taken = twi_min(left, at_once);
     const int64_t block = step & 1 ? begin + left - taken : end - left, unit = block * PANEL;
-    const step_part part = {step, row, rows, unit, twi_min(taken * PANEL, shape->hidden - unit)};
-    FOR_REAL(twi_multiply_panels)(&product, block * shape->gates, (block + taken) * shape->gates);
-    run_cells(s, part, sums, product.result_stride);
-    if (!shape->projects) publish(s, part);
+    FOR_REAL(twi_multiply_panels)(&product, block * gates, (block + taken) * gates);
+    const int64_t group = how_many_fit(MOST_CELLS, taken * PANEL_VECTORS, rows);
+    for (int64_t done = 0; done < rows; done += group) {
+      const cells c = {.from_input = from_input + done * s->sums_stride + unit * gates,
+                       .from_state = sums + done * product.result_stride,
+                       .input_stride = s->sums_stride,
+                       .state_stride = product.result_stride,
+                       .step = step,
+                       .time = time,
+                       .row = row + done,
+                       .rows = twi_min(rows - done, group),
+                       .unit = unit,
+                       .units = twi_min(taken * PANEL, shape->hidden - unit)};
+      run_cells(s, &c);
+    }
   }
 }
 
@@ -191,7 +74,12 @@ static twi_product projection_of(const sweep *s, int64_t step, int64_t row, int6
 }
 
 static void publish_projection(const sweep *s, int64_t step, int64_t row, int64_t rows) {
-  publish(s, (step_part){step, row, rows, 0, s->network->shape.state});
+  const twi_rnn_shape *shape = &s->network->shape;
+  const int64_t time = twi_rnn_time(shape, s->direction, step);
+  const cells c = {.step = step, .time = time, .row = row, .rows = rows, .units = shape->state};
+  copy_rows(output_row(s, &c, 0), twi_rnn_output_width(shape),
+            state_row(s, &c, s->hidden[~step & 1], 0), s->stride, rows, c.units);
+  undo_padded_steps(s, c);
 }
 
 // Takes sequences [begin, end) through the whole chunk.
