@@ -48,7 +48,7 @@ def test_matches_the_reference(npx, isa, case):
     assert_identical(npx.rnn(**case | {"state_outputs": False}), results[0])
 
 
-# Several chunks of time; a batch past one chunk; weights shared out by units; a depth of two blocks.
+# Several chunks of time, a batch past one chunk, steps shared out by units, two blocks of depth.
 @pytest.mark.parametrize(
     ("steps", "batch", "features", "options"),
     [

@@ -98,8 +98,8 @@ def join(network: Network, mode: str) -> NDArray[Any]:
                 actual = given[name].shape if name in given else None
                 if actual != expected and (actual is not None or not name.endswith("bias")):
                     raise ValueError(
-                        f"rnn_pack: for mode={mode!r}, {_describe(name, layer, direction)} must have"
-                        f" shape {expected}, got {actual}"
+                        f"rnn_pack: for mode={mode!r}, {_describe(name, layer, direction)}"
+                        f" must have shape {expected}, got {actual}"
                     )
                 if name in given:
                     targets[name][...] = given[name]
