@@ -1,0 +1,143 @@
+// One step of the forward pass: the recurrent product fused with the gates, and its threads.
+#include "cpu/rnn_gates.inc"
+
+// A block is PANEL units, whose sums are as many panels as there are gates. A pass multiplies as
+// many blocks as fit a buffer that stays in the cache, and then runs their cells.
+enum {
+  BLOCK_BYTES = 4 * PANEL * REAL_BYTES,
+  PASS_ROWS = V_BYTES == 64 ? 36 : 48,
+  PASS_BYTES = 36 << 10,
+  PASS_BLOCKS = MOST_CELLS / PANEL_VECTORS,
+};
+
+// The quotient, from 1 to `most`. It does not divide where that is clear, as it is in small calls.
+TWI_INLINE int64_t how_many_fit(int64_t room, int64_t each, int64_t most) {
+  return each * most <= room ? most : twi_max(room / each, 1);
+}
+
+// Blocks [begin, end) of at most PASS_ROWS sequences. Odd steps go through the weights backwards,
+// and so start with those that are still in the cache.
+static void advance_blocks(const sweep *s, int64_t step, int64_t row, int64_t rows, int64_t begin,
+                           int64_t end) {
+  _Alignas(TWI_CACHE_LINE) real sums[PASS_BYTES / REAL_BYTES];
+  const twi_rnn_shape *shape = &s->network->shape;
+  const int64_t time = twi_rnn_time(shape, s->direction, step), gates = shape->gates;
+  const int64_t at_once =
+      how_many_fit(PASS_BYTES, rows * BLOCK_BYTES, twi_min(end - begin, PASS_BLOCKS));
+  const real *from_input =
+      s->from_input + ((time - s->first_time) * shape->batch + row) * s->sums_stride;
+  const twi_product product = {.right = s->state_weights,
+                               .left = s->hidden[step & 1] + row * s->stride,
+                               .bias = s->state_bias,
+                               .result = sums,
+                               .rows = rows,
+                               .left_stride = s->stride,
+                               .result_stride = at_once * gates * PANEL,
+                               .is_padded = true,
+                               .runs_backwards = step & 1};
+  for (int64_t left = end - begin, taken; left > 0; left -= taken) {
+    taken = twi_min(left, at_once);
+    const int64_t block = step & 1 ? begin + left - taken : end - left, unit = block * PANEL;
+    FOR_REAL(twi_multiply_panels)(&product, block * gates, (block + taken) * gates);
+    const int64_t group = how_many_fit(MOST_CELLS, taken * PANEL_VECTORS, rows);
+    for (int64_t done = 0; done < rows; done += group) {
+      const cells c = {.from_input = from_input + done * s->sums_stride + unit * gates,
+                       .from_state = sums + done * product.result_stride,
+                       .input_stride = s->sums_stride,
+                       .state_stride = product.result_stride,
+                       .step = step,
+                       .time = time,
+                       .row = row + done,
+                       .rows = twi_min(rows - done, group),
+                       .unit = unit,
+                       .units = twi_min(taken * PANEL, shape->hidden - unit)};
+      run_cells(s, &c);
+    }
+  }
+}
+
+static void advance_rows(const sweep *s, int64_t step, int64_t row, int64_t end_row, int64_t begin,
+                         int64_t end) {
+  for (; row < end_row; row += PASS_ROWS) {
+    advance_blocks(s, step, row, twi_min(end_row - row, PASS_ROWS), begin, end);
+  }
+}
+
+static twi_product projection_of(const sweep *s, int64_t step, int64_t row, int64_t rows) {
+  return (twi_product){.right = s->projection,
+                       .left = s->unprojected + row * s->stride,
+                       .result = s->hidden[~step & 1] + row * s->stride,
+                       .rows = rows,
+                       .left_stride = s->stride,
+                       .result_stride = s->stride,
+                       .flushes_subnormals = true};
+}
+
+static void publish_projection(const sweep *s, int64_t step, int64_t row, int64_t rows) {
+  const twi_rnn_shape *shape = &s->network->shape;
+  const int64_t time = twi_rnn_time(shape, s->direction, step);
+  const cells c = {.step = step, .time = time, .row = row, .rows = rows, .units = shape->state};
+  copy_rows(output_row(s, &c, 0), twi_rnn_output_width(shape),
+            state_row(s, &c, s->hidden[~step & 1], 0), s->stride, rows, c.units);
+  undo_padded_steps(s, c);
+}
+
+// Takes sequences [begin, end) through the whole chunk.
+static void advance_sequences(void *argument, int64_t begin, int64_t end, int32_t worker) {
+  (void)worker;
+  const sweep *s = argument;
+  const twi_rnn_shape *shape = &s->network->shape;
+  const v_fpu_mode mode = v_flush_subnormals();
+  for (int64_t step = s->first_step; step < s->end_step; step++) {
+    advance_rows(s, step, begin, end, 0, twi_ceil_div(shape->hidden, PANEL));
+    if (!shape->projects) continue;
+    const twi_product projection = projection_of(s, step, begin, end - begin);
+    FOR_REAL(twi_multiply_panels)(&projection, 0, INT64_MAX);
+    publish_projection(s, step, begin, end - begin);
+  }
+  v_set_fpu_mode(mode);
+}
+
+// One step cut into rectangles, numbered down the sequences first.
+typedef struct step_job {
+  const sweep *sweep;
+  int64_t step, blocks, blocks_each, row_parts;
+} step_job;
+
+static void advance_rectangle(void *argument, int64_t index, int64_t end, int32_t worker) {
+  (void)end, (void)worker;
+  const step_job *job = argument;
+  const int64_t row = index % job->row_parts * TWI_RNN_CHUNK_ROWS;
+  const int64_t block = index / job->row_parts * job->blocks_each;
+  const v_fpu_mode mode = v_flush_subnormals();
+  advance_rows(job->sweep, job->step, row,
+               twi_min(row + TWI_RNN_CHUNK_ROWS, job->sweep->network->shape.batch), block,
+               twi_min(block + job->blocks_each, job->blocks));
+  v_set_fpu_mode(mode);
+}
+
+static tw_status advance_by_units(twi_team *team, const sweep *s) {
+  const twi_rnn_shape *shape = &s->network->shape;
+  step_job job = {.sweep = s,
+                  .blocks = twi_ceil_div(shape->hidden, PANEL),
+                  .row_parts = twi_ceil_div(shape->batch, TWI_RNN_CHUNK_ROWS)};
+  job.blocks_each =
+      twi_ceil_div(job.blocks, twi_ceil_div(parts_per_step(team, shape), job.row_parts));
+  const int64_t parts = job.row_parts * twi_ceil_div(job.blocks, job.blocks_each);
+  for (job.step = s->first_step; job.step < s->end_step; job.step++) {
+    TWI_TRY(twi_parallel_for(team, parts, 1, advance_rectangle, &job));
+    TWI_TRY(twi_check_interrupt(team));
+    if (!shape->projects) continue;
+    const twi_product projection = projection_of(s, job.step, 0, shape->batch);
+    TWI_TRY(FOR_REAL(twi_multiply)(team, &projection));
+    publish_projection(s, job.step, 0, shape->batch);
+  }
+  return TW_OK;
+}
+
+static tw_status advance_chunk(twi_team *team, sweep *s) {
+  const twi_rnn_shape *shape = &s->network->shape;
+  if (!shares_by_sequences(shape)) return advance_by_units(team, s);
+  const int64_t each = sequences_per_task(team, shape, s->end_step - s->first_step);
+  return twi_parallel_for(team, shape->batch, each, advance_sequences, s);
+}
