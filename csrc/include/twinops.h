@@ -308,6 +308,8 @@ tw_status tw_dropout_backward(const tw_dropout_params *params, const tw_tensor *
                               const tw_tensor *output_grad, const tw_tensor *data_grad,
                               const tw_context *context);
 
+#include "twinops_pooling.h"
+
 /* ---- Split ----------------------------------------------------------------------------------- */
 
 /* These copy into `count` pieces. To make views instead, ask tw_bounds where the cuts are. */

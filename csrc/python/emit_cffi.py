@@ -15,7 +15,12 @@ def declarations(header: str) -> str:
 
 def main(header: str, output: str) -> None:
     builder = cffi.FFI()
-    builder.cdef(declarations(Path(header).read_text()))
+    text = re.sub(
+        r'#include "(.*)"',
+        lambda match: Path(header).with_name(match[1]).read_text(),
+        Path(header).read_text(),
+    )
+    builder.cdef(declarations(text))
     builder.set_source("pkg.ffi._cffi", '#include "twinops.h"')
     builder.emit_c_code(output)
 

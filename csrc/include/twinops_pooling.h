@@ -1,0 +1,1 @@
+/* Declarations that join twinops.h once they settle. */
