@@ -1,0 +1,93 @@
+#pragma once
+
+#include "core/dtype.h"
+#include "core/team.h"
+#include "core/window.h"
+
+typedef enum twi_pooling_pass {
+  TWI_POOLING_FORWARD,
+  TWI_POOLING_RECORD,  // forward, for a max pooling that also notes where its maxima are
+  TWI_POOLING_BACKWARD,
+} twi_pooling_pass;
+
+// Each has a file, cpu/pooling_<method>.inc.
+typedef enum twi_pooling_method {
+  TWI_BY_ROWS,       // forward: a tile of rows at a time, one axis after another
+  TWI_BY_WINDOWS,    // forward: a window at a time, for large ones
+  TWI_BY_SPREADING,  // backward, for the sums
+  TWI_BY_ROUTING,    // backward, for max
+} twi_pooling_method;
+
+enum {
+  TWI_SWEEP_VECTORS = 4,     // that the pass along a row reduces at once
+  TWI_WINDOW_CHANNELS = 512  // that TWI_BY_WINDOWS reduces at once
+};
+
+// Where one vector of a tile's results comes from and goes to, in elements.
+typedef struct twi_spot {
+  int32_t source, target, row, column;
+} twi_spot;
+
+// Neighbouring cells of a row that the same windows read.
+typedef struct twi_segment {
+  int64_t cells, first_window, windows;
+} twi_segment;
+
+// A tile is `rows` rows of `columns` pixels of the result. It has several rows only if they are
+// whole. An item is a block of `block_rows` rows, one tile wide.
+typedef struct twi_tiling {
+  int64_t columns, across, rows, block_rows, all_rows;
+  int64_t pitch;  // the elements from one folded row to the next
+  int64_t folded_count;
+  // Offsets in a worker's scratch, which starts with the folded rows.
+  int64_t folded_places, results, result_places, column_table, row_table, steps;
+} twi_tiling;
+
+typedef struct twi_pooling_plan {
+  twi_pooling_pass pass;
+  twi_pooling_method method;
+  int64_t items, chunk;
+  int64_t worker_bytes, scratch_bytes;
+  int64_t work;  // in the units of twi_call's extra_work
+  union {
+    twi_tiling tiling;
+    struct {
+      // A few huge windows are each cut along `axis`, so that threads can share them.
+      int64_t channel_blocks, pieces;
+      int32_t axis;
+    } windows;
+    struct {
+      // An item is `planes` whole planes, or one of `bands` bands of `thickness` cells of `axis`.
+      int64_t planes, bands, thickness;
+      int32_t axis;
+    } routing;
+  };
+} twi_pooling_plan;
+
+// The arrays are dense.
+typedef struct twi_pooling_job {
+  const twi_pooling *pooling;
+  const twi_pooling_plan *plan;
+  const char *data, *output, *output_grad;
+  char *record;
+  char *target;  // the output or the data's gradient; NULL if only the record is wanted
+  char *scratch;
+  bool adds;
+} twi_pooling_job;
+
+// For a pass whose result is not empty. Only the scratch depends on `threads`.
+typedef void twi_pooling_planner(const twi_pooling *pooling, twi_pooling_pass pass, int32_t threads,
+                                 twi_pooling_plan *plan);
+TWI_DECLARE_KERNEL(twi_pooling_planner, twi_cpu_plan_pooling);
+
+// The first also serves the half floats.
+typedef tw_status twi_pooling_kernel(twi_team *team, const twi_pooling_job *job);
+TWI_DECLARE_KERNEL(twi_pooling_kernel, twi_cpu_pooling_f32);
+TWI_DECLARE_KERNEL(twi_pooling_kernel, twi_cpu_pooling_f64);
+
+// Whether the backward pass along a row can treat neighbouring cells alike, a vector at a time.
+TWI_INLINE bool twi_spreads_evenly(const twi_pooling *pooling) {
+  const twi_window_axis *width = &pooling->axes[2];
+  return width->kernel <= 4096 &&
+         (width->stride == 1 || (width->stride == 2 && pooling->channels == 1));
+}

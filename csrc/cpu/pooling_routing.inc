@@ -1,0 +1,62 @@
+// The gradient of max pooling: each output's gradient goes to the cell that the record names. An
+// item owns a run of the result, and looks at every window that can reach into it.
+
+// Adds to `sums`, which are `size` elements of a plane from `origin` on. Whatever the record holds,
+// nothing else is written.
+TWI_INLINE void route_as(bool is_narrow, real *sums, int64_t origin, int64_t size,
+                         const char *record, const real *grads, int64_t count) {
+  real elsewhere = 0;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i++) {
+    const int64_t offset = is_narrow ? ((const int32_t *)record)[i] : ((const int64_t *)record)[i];
+    const uint64_t place = (uint64_t)offset - (uint64_t)origin;
+    *(place < (uint64_t)size ? sums + place : &elsewhere) += grads[i];
+  }
+}
+
+// The same for outputs [at, end), of any dtype.
+static void route(const twi_pooling_job *job, real *sums, int64_t origin, int64_t size, int64_t at,
+                  int64_t end) {
+  const tw_dtype dtype = job->pooling->dtype;
+  const bool is_narrow = twi_record_dtype(job->pooling) == TW_INT32;
+  real widened[TWI_BLOCK];
+  for (int64_t count; at < end; at += count) {
+    const real *grads = (const real *)(job->output_grad + at * twi_dtype_size(dtype));
+    count = end - at;
+    if (dtype != REAL_DTYPE) {
+      count = twi_min(count, TWI_BLOCK);
+      TWI_ISA(twi_convert_row)(widened, REAL_DTYPE, grads, dtype, count);
+      grads = widened;
+    }
+    if (is_narrow) {
+      route_as(true, sums, origin, size, job->record + 4 * at, grads, count);
+    } else {
+      route_as(false, sums, origin, size, job->record + 8 * at, grads, count);
+    }
+  }
+}
+
+static void route_items(void *argument, int64_t begin, int64_t end, int32_t worker) {
+  const twi_pooling_job *job = argument;
+  const twi_pooling *p = job->pooling;
+  const twi_window_axis *axis = &p->axes[job->plan->routing.axis];
+  const int64_t bands = job->plan->routing.bands, thickness = job->plan->routing.thickness;
+  const int64_t inputs = twi_plane_inputs(p), outputs = twi_plane_outputs(p);
+  const int64_t layer_inputs = inputs / axis->size, layer_outputs = outputs / axis->windows;
+  for (int64_t item = begin; item < end; item++) {
+    const int64_t first_plane = item / bands * job->plan->routing.planes;
+    const int64_t planes = twi_min(job->plan->routing.planes, p->planes - first_plane);
+    const int64_t first = item % bands * thickness, layers = twi_min(thickness, axis->size - first);
+    const int64_t origin = first * layer_inputs, size = layers * layer_inputs;
+    const int64_t from = twi_cell_windows(axis, first).begin * layer_outputs;
+    const int64_t to = twi_cell_windows(axis, first + layers - 1).end * layer_outputs;
+    const int64_t at = first_plane * inputs + origin;
+    real *sums = stores_reals(job) ? (real *)job->target + at : (real *)worker_scratch(job, worker);
+    memset(sums, 0, (size_t)(planes * size) * sizeof *sums);
+    for (int64_t i = 0; i < planes; i++) {
+      const int64_t plane = (first_plane + i) * outputs;
+      route(job, sums + i * size, origin, size, plane + from, plane + to);
+    }
+    if (!stores_reals(job)) convert_results(job, at, sums, REAL_DTYPE, planes * size);
+  }
+}

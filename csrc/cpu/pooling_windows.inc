@@ -1,0 +1,328 @@
+// Forward pooling, a window at a time: for global pooling and other large windows. Short runs are
+// reduced as reals and joined as doubles, so that a sum's error does not grow with the window.
+
+enum { RUN_TERMS = 4096, BLOCK = TWI_WINDOW_CHANNELS };
+
+// The cells of a window that has some. `at` is the first, and the steps are in elements.
+typedef struct box {
+  int64_t at, slices, slice_step, rows, row_step, pixels;
+} box;
+
+// Results on their way out, with the offset in the data of each maximum, or -1.
+typedef struct tally {
+  double *totals;
+  int64_t *offsets;
+} tally;
+
+static tally tally_from(tally t, int64_t index) {
+  return (tally){t.totals + index, t.offsets + index};
+}
+
+static void clear_tally(reduction how, tally t, int64_t count) {
+  for (int64_t i = 0; i < count; i++) t.totals[i] = identity_of(how);
+  if (how == ARGMAX) memset(t.offsets, -1, (size_t)count * sizeof *t.offsets);
+}
+
+TWI_INLINE double join(reduction how, double total, double part) {
+  return how == SUM ? total + part : twi_beats_maximum(part, total) ? part : total;
+}
+
+// The parts of a window may come in any order.
+static void join_tallies(reduction how, tally into, tally from, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    const double total = into.totals[i], part = from.totals[i];
+    into.totals[i] = join(how, total, part);
+    if (how != ARGMAX || twi_beats_maximum(total, part)) continue;
+    if (twi_beats_maximum(part, total) || (uint64_t)from.offsets[i] < (uint64_t)into.offsets[i])
+      into.offsets[i] = from.offsets[i];
+  }
+}
+
+// ---- One channel: vectors lie along the window's rows
+
+TWI_INLINE real reduce_lanes(reduction how, vreal v) {
+#pragma GCC unroll 4
+  for (int bytes = V_BYTES / 2; bytes >= (int)sizeof(real); bytes /= 2)
+    v = combine(how, v, (vreal)v_swap_runs((vf32)v, bytes));
+  return v[0];
+}
+
+TWI_INLINE vreal reduce_run(reduction how, bool plain, reader in, int64_t at, int64_t count) {
+  const int64_t end = at + count;
+  vreal total = v_splat(identity_of(how));
+  if (count % LANES)
+    total =
+        v_select(first_lanes(count % LANES), read_clipped(plain, in, end - count % LANES), total);
+  for (; plain && at + 4 * LANES <= end; at += 4 * LANES) {
+    const vreal low = combine(how, read_vector(plain, in, at), read_vector(plain, in, at + LANES));
+    const vreal high = combine(how, read_vector(plain, in, at + 2 * LANES),
+                               read_vector(plain, in, at + 3 * LANES));
+    total = combine(how, total, combine(how, low, high));
+  }
+  for (; at + LANES <= end; at += LANES) total = combine(how, total, read_vector(plain, in, at));
+  return total;
+}
+
+TWI_INLINE double reduce_box(reduction how, bool plain, reader in, box b) {
+  double total = identity_of(how);
+  vreal pending = v_splat(identity_of(how));
+  int64_t terms = 0;
+  for (int64_t slice = 0; slice < b.slices; slice++) {
+    for (int64_t row = 0; row < b.rows; row++) {
+      const int64_t at = b.at + slice * b.slice_step + row * b.row_step;
+      for (int64_t done = 0; done < b.pixels; done += RUN_TERMS) {
+        const int64_t count = twi_min(RUN_TERMS, b.pixels - done);
+        pending = combine(how, pending, reduce_run(how, plain, in, at + done, count));
+        if (how != SUM || (terms += count) < RUN_TERMS) continue;
+        total += reduce_lanes(how, pending);
+        pending = (vreal){0};
+        terms = 0;
+      }
+    }
+  }
+  return how == SUM ? total + reduce_lanes(how, pending) : reduce_lanes(how, pending);
+}
+
+// Reduces `count` windows of one shape, `step` elements apart.
+TWI_INLINE void reduce_boxes_as(reduction how, bool plain, reader in, box b, int64_t step,
+                                int64_t count, double *totals) {
+  if (b.slices == 1 && b.rows == 1 && b.pixels <= RUN_TERMS) {
+    for (int64_t i = 0; i < count; i++, b.at += step)
+      totals[i] = reduce_lanes(how, reduce_run(how, plain, in, b.at, b.pixels));
+  } else {
+    for (int64_t i = 0; i < count; i++, b.at += step) totals[i] = reduce_box(how, plain, in, b);
+  }
+}
+
+static int64_t find_maximum(reader in, box b, real maximum) {
+  for (int64_t slice = 0; slice < b.slices; slice++) {
+    for (int64_t row = 0; row < b.rows; row++) {
+      const int64_t at = b.at + slice * b.slice_step + row * b.row_step;
+      for (int64_t done = 0; done < b.pixels; done += LANES) {
+        const vreal values = read_clipped(false, in, at + done);
+        const vmask holds = (vmask)((values == maximum) | (values != values)) &
+                            first_lanes(twi_min(b.pixels - done, LANES));
+        if (!v_any((vi32)holds)) continue;
+        int lane = 0;
+        while (!holds[lane]) lane++;
+        return at + done + lane;
+      }
+    }
+  }
+  return -1;
+}
+
+static void reduce_boxes(reduction how, reader in, box b, int64_t step, int64_t count, tally t) {
+  if (how == SUM && is_plain(in)) {
+    reduce_boxes_as(SUM, true, in, b, step, count, t.totals);
+  } else if (how == SUM) {
+    reduce_boxes_as(SUM, false, in, b, step, count, t.totals);
+  } else if (!reads_halves(in)) {
+    reduce_boxes_as(MAX, true, in, b, step, count, t.totals);
+  } else {
+    reduce_boxes_as(MAX, false, in, b, step, count, t.totals);
+  }
+  for (int64_t i = 0; how == ARGMAX && i < count; i++, b.at += step)
+    t.offsets[i] = find_maximum(in, b, (real)t.totals[i]);
+}
+
+// ---- Several channels: vectors lie across them
+
+// Folds `rows` rows of `length` elements, `step` apart, and joins the result to the tally.
+static void tally_rows(reduction how, reader in, int64_t at, int64_t rows, int64_t step,
+                       int64_t length, tally t) {
+  _Alignas(V_BYTES) real values[BLOCK], places[BLOCK];
+  const row_set set = {1, 0, rows, step, 0, 1};
+  if (how == SUM) {
+    if (is_plain(in)) {
+      fold_rows(SUM, true, values, places, in, at, set, length);
+    } else {
+      fold_rows(SUM, false, values, places, in, at, set, length);
+    }
+    for (int64_t i = 0; i < length; i++) t.totals[i] += values[i];
+  } else if (how == MAX) {
+    if (reads_halves(in)) {
+      fold_rows(MAX, false, values, places, in, at, set, length);
+    } else {
+      fold_rows(MAX, true, values, places, in, at, set, length);
+    }
+    for (int64_t i = 0; i < length; i++) t.totals[i] = join(MAX, t.totals[i], values[i]);
+  } else {
+    fold_rows(ARGMAX, false, values, places, in, at, set, length);
+    for (int64_t i = 0; i < length; i++) {
+      const bool beats = twi_beats_maximum(values[i], t.totals[i]) | (t.offsets[i] < 0);
+      t.totals[i] = beats ? values[i] : t.totals[i];
+      t.offsets[i] = beats ? at + i + (int32_t)places[i] * step : t.offsets[i];
+    }
+  }
+}
+
+// Reduces `count` of a window's `channels`. The tally has room for BLOCK results.
+static void reduce_channels(reduction how, reader in, box b, int64_t channels, int64_t count,
+                            tally t) {
+  // Few channels fill the vectors by taking a group of pixels as one.
+  const int64_t group = channels < 4 * LANES ? twi_min(8 * LANES / channels, b.pixels) : 1;
+  const int64_t groups = b.pixels / group, rest = b.pixels % group, step = group * channels;
+  // Rows that lie far apart are each a stream for the prefetcher, which follows only so many.
+  const int64_t at_once = step > 16 * LANES ? 8 : 64;
+  clear_tally(how, t, group * count);
+  for (int64_t slice = 0; slice < b.slices; slice++) {
+    for (int64_t row = 0; row < b.rows; row++) {
+      const int64_t at = b.at + slice * b.slice_step + row * b.row_step;
+      for (int64_t done = 0; done < groups; done += at_once) {
+        tally_rows(how, in, at + done * step, twi_min(at_once, groups - done), step, group * count,
+                   t);
+      }
+      if (rest) tally_rows(how, in, at + groups * step, 1, 0, rest * count, t);
+    }
+  }
+  for (int64_t i = 1; i < group; i++) join_tallies(how, t, tally_from(t, i * count), count);
+}
+
+// ---- Walking the windows
+
+// Items run through the channel blocks, then the columns, then the rows of the output.
+typedef struct window_cursor {
+  row_cursor row;
+  int64_t column, block;
+} window_cursor;
+
+// False if the window, or this piece of it, has no cell.
+static bool find_box(const twi_pooling_job *job, const window_cursor *cursor, int64_t piece,
+                     box *b) {
+  const twi_pooling *p = job->pooling;
+  twi_span cells[3] = {twi_window_cells(&p->axes[0], cursor->row.depth),
+                       twi_window_cells(&p->axes[1], cursor->row.height),
+                       twi_window_cells(&p->axes[2], cursor->column)};
+  if (job->plan->windows.pieces > 1) {
+    twi_span *cut = &cells[job->plan->windows.axis];
+    const int64_t each = twi_ceil_div(twi_span_length(*cut), job->plan->windows.pieces);
+    *cut = twi_clip_span(cut->begin + piece * each, cut->begin + (piece + 1) * each, cut->end);
+  }
+  b->row_step = p->axes[2].size * p->channels;
+  b->slice_step = p->axes[1].size * b->row_step;
+  b->at = (cursor->row.plane * p->axes[0].size + cells[0].begin) * b->slice_step +
+          cells[1].begin * b->row_step + cells[2].begin * p->channels + cursor->block * BLOCK;
+  b->slices = twi_span_length(cells[0]);
+  b->rows = twi_span_length(cells[1]);
+  b->pixels = twi_span_length(cells[2]);
+  return b->slices && b->rows && b->pixels;
+}
+
+// With one channel: how many windows from the cursor on have one shape, and how far apart they are.
+static int64_t count_alike(const twi_pooling *p, const window_cursor *cursor, int64_t *step) {
+  const twi_window_axis *axis = &p->axes[2];
+  if (twi_plane_outputs(p) == 1) {
+    *step = twi_plane_inputs(p);
+    return p->planes - cursor->row.plane;
+  }
+  *step = axis->stride;
+  const int64_t start = twi_window_start(axis, cursor->column);
+  if (start < 0 || start + axis->kernel > axis->size) return 1;
+  return twi_min(twi_whole_strides(axis, axis->size - axis->kernel - start) + 1,
+                 axis->windows - cursor->column);
+}
+
+static void skip_items(const twi_pooling_job *job, window_cursor *cursor, int64_t items) {
+  if (twi_plane_outputs(job->pooling) == 1) {
+    cursor->row.plane += items;
+  } else if (++cursor->block == job->plan->windows.channel_blocks) {
+    cursor->block = 0;
+    if ((cursor->column += items) < job->pooling->axes[2].windows) return;
+    cursor->column = 0;
+    next_row(&cursor->row);
+  }
+}
+
+// Where a piece of each huge window leaves its results, in the scratch.
+static tally piece_tally(const twi_pooling_job *job, int64_t piece) {
+  const int64_t outputs = job->pooling->planes * twi_plane_outputs(job->pooling);
+  double *totals = (double *)job->scratch + 2 * piece * outputs;
+  return (tally){totals, (int64_t *)(totals + outputs)};
+}
+
+static void finish_windows(const twi_pooling_job *job, const window_cursor *cursor, int64_t at,
+                           tally t, int64_t count) {
+  const twi_pooling *p = job->pooling;
+  if (p->type == TW_POOL_AVG) {
+    const int64_t windows[3] = {cursor->row.depth, cursor->row.height, cursor->column};
+    double divisor = 1;
+    for (int i = 0; i < 3; i++)
+      divisor *= (double)twi_window_divisor(&p->axes[i], windows[i], p->counts_padding);
+    for (int64_t i = 0; i < count; i++) t.totals[i] /= divisor;
+  }
+  for (int64_t i = 0; p->power > 1 && i < count; i++)
+    t.totals[i] = twi_lp_root(t.totals[i], p->power);
+  if (job->target) convert_results(job, at, t.totals, TW_FLOAT64, count);
+  if (reduction_of(job) != ARGMAX) return;
+  const int64_t inputs = twi_plane_inputs(p), size = twi_dtype_size(twi_record_dtype(p));
+  const int64_t step = twi_plane_outputs(p) == 1 ? inputs : 0;
+  for (int64_t i = 0, plane = cursor->row.plane * inputs; i < count; i++, plane += step) {
+    twi_store_bits(job->record + (at + i) * size, size,
+                   (uint64_t)(t.offsets[i] < 0 ? -1 : t.offsets[i] - plane));
+  }
+}
+
+// In place of a piece's number.
+enum { WHOLE_WINDOWS = -1, JOIN_PIECES = -2 };
+
+static void visit_windows(const twi_pooling_job *job, int64_t item, int64_t end, int64_t piece) {
+  const twi_pooling *p = job->pooling;
+  const reduction how = reduction_of(job);
+  const reader in = data_reader(job);
+  const int64_t blocks = job->plan->windows.channel_blocks, pixel = item / blocks;
+  const bool is_cut = job->plan->windows.pieces > 1;
+  window_cursor cursor = {
+      cursor_at(pixel / p->axes[2].windows, p->axes[0].windows, p->axes[1].windows),
+      pixel % p->axes[2].windows, item % blocks};
+  double totals[BLOCK];
+  int64_t offsets[BLOCK];
+  const tally t = {totals, offsets};
+  for (int64_t at = pixel * p->channels + cursor.block * BLOCK; item < end;) {
+    int64_t step = 0, items = 1, count = twi_min(BLOCK, p->channels - cursor.block * BLOCK);
+    if (p->channels == 1 && !is_cut)
+      count = items = twi_min(count_alike(p, &cursor, &step), twi_min(end - item, BLOCK));
+    box b;
+    if (piece == JOIN_PIECES) {
+      clear_tally(how, t, count);
+      for (int64_t i = 0; i < job->plan->windows.pieces; i++)
+        join_tallies(how, t, tally_from(piece_tally(job, i), at), count);
+    } else if (!find_box(job, &cursor, piece, &b)) {
+      clear_tally(how, t, count);
+    } else if (p->channels == 1) {
+      reduce_boxes(how, in, b, step, count, t);
+    } else {
+      reduce_channels(how, in, b, p->channels, count, t);
+    }
+    if (piece >= 0) {
+      const tally kept = tally_from(piece_tally(job, piece), at);
+      memcpy(kept.totals, totals, (size_t)count * sizeof *totals);
+      if (how == ARGMAX) memcpy(kept.offsets, offsets, (size_t)count * sizeof *offsets);
+    } else {
+      finish_windows(job, &cursor, at, t, count);
+    }
+    skip_items(job, &cursor, items);
+    item += items;
+    at += count;
+  }
+}
+
+static void pool_whole_windows(void *job, int64_t begin, int64_t end, int32_t worker) {
+  (void)worker;
+  visit_windows(job, begin, end, WHOLE_WINDOWS);
+}
+
+static void pool_pieces(void *job, int64_t begin, int64_t end, int32_t worker) {
+  (void)worker;
+  const int64_t pieces = ((const twi_pooling_job *)job)->plan->windows.pieces;
+  for (int64_t i = begin; i < end; i++) visit_windows(job, i / pieces, i / pieces + 1, i % pieces);
+}
+
+static tw_status pool_by_windows(twi_team *team, const twi_pooling_job *job) {
+  const twi_pooling_plan *plan = job->plan;
+  if (plan->windows.pieces == 1)
+    return twi_parallel_for(team, plan->items, plan->chunk, pool_whole_windows, (void *)job);
+  TWI_TRY(twi_parallel_for(team, plan->items * plan->windows.pieces, 1, pool_pieces, (void *)job));
+  visit_windows(job, 0, plan->items, JOIN_PIECES);
+  return TW_OK;
+}
