@@ -1,6 +1,7 @@
 """Operators beyond NumPy's, with MXNet 2.0's names."""
 
 from pkg import ffi as _ffi
+from pkg.npx import sparse as sparse
 from pkg.npx._devices import asnumpy as asnumpy
 from pkg.npx._devices import cpu as cpu
 from pkg.npx._devices import gpu as gpu
