@@ -169,7 +169,7 @@ def _run_and_save(call: Call, op: Op, values: Values) -> tuple[Any, Back]:
             specs[0][2]
         )
 
-    saved = dict(plain)
+    saved = dict(plain, forward_req=reqs[0])
     if op.recording or read & set(op.outputs):
         made = outputs.items_of(call.run(OPS[op.recording or op.name], plain))
         if op.recording:
