@@ -1,5 +1,6 @@
 # Written by `make generate` from the operator table; edit that instead.
 from pkg import _typing as _t
+from pkg.npx import sparse as sparse
 from pkg.npx._devices import asnumpy as asnumpy
 from pkg.npx._devices import cpu as cpu
 from pkg.npx._devices import gpu as gpu
@@ -7,6 +8,8 @@ from pkg.npx._devices import num_gpus as num_gpus
 from pkg.npx._devices import waitall as waitall
 from pkg.npx._modes import set_np as set_np
 from pkg.npx._modes import train_mode as train_mode
+from pkg.npx._rnn_weights import rnn_pack as rnn_pack
+from pkg.npx._rnn_weights import rnn_unpack as rnn_unpack
 from pkg.npx._transforms import infer as infer
 from pkg.npx._transforms import prepare as prepare
 from pkg.npx._transforms import vjp as vjp
@@ -33,3 +36,84 @@ def dropout(
     seed: _t.Number | None = None,
     offset: _t.Int = 0,
 ) -> _t.Array: ...
+
+def fully_connected(
+    x: _t.Input,
+    weight: _t.Input,
+    bias: _t.Input | None = None,
+    num_hidden: _t.Int | None = None,
+    no_bias: _t.Flag | None = None,
+    flatten: _t.Flag = True,
+    *,
+    out: _t.Out | None = None,
+    req: _t.Req = 'write',
+) -> _t.Array: ...
+
+def gather_nd(
+    data: _t.Input,
+    indices: _t.Input,
+    *,
+    out: _t.Out | None = None,
+    req: _t.Req = 'write',
+) -> _t.Array: ...
+
+def scatter_nd(
+    data: _t.Input,
+    indices: _t.Input,
+    shape: _t.Ints | None,
+    *,
+    out: _t.Out | None = None,
+    req: _t.Req = 'write',
+) -> _t.Array: ...
+
+def one_hot(
+    data: _t.Input,
+    depth: _t.Int | None = None,
+    on_value: _t.Number = 1.0,
+    off_value: _t.Number = 0.0,
+    dtype: _t.DType | None = 'float32',
+    *,
+    out: _t.Out | None = None,
+    req: _t.Req = 'write',
+) -> _t.Array: ...
+
+def pooling(
+    data: _t.Input,
+    kernel: _t.Ints | None = None,
+    stride: _t.Ints | None = None,
+    pad: _t.Ints | None = None,
+    pool_type: _t.Literal['max', 'avg', 'sum', 'lp'] = 'max',
+    pooling_convention: _t.Literal['valid', 'full', 'same'] = 'valid',
+    global_pool: _t.Flag = False,
+    cudnn_off: _t.Flag = False,
+    p_value: _t.Int | None = None,
+    count_include_pad: _t.Flag | None = None,
+    layout: _t.Literal['NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC'] | None = None,
+    *,
+    out: _t.Out | None = None,
+    req: _t.Req = 'write',
+) -> _t.Array: ...
+
+def rnn(
+    data: _t.Input,
+    parameters: _t.Input,
+    state: _t.Input | None = None,
+    state_cell: _t.Input | None = None,
+    sequence_length: _t.Input | None = None,
+    mode: _t.Literal['rnn_relu', 'rnn_tanh', 'lstm', 'gru'] | None = None,
+    state_size: _t.Int | None = None,
+    num_layers: _t.Int | None = None,
+    bidirectional: _t.Flag = False,
+    state_outputs: _t.Flag = False,
+    p: _t.Number = 0.0,
+    use_sequence_length: _t.Flag | None = None,
+    projection_size: _t.Int | None = None,
+    lstm_state_clip_min: _t.Number | None = None,
+    lstm_state_clip_max: _t.Number | None = None,
+    lstm_state_clip_nan: _t.Flag | None = None,
+    *,
+    out: _t.Out | None = None,
+    req: _t.Req = 'write',
+    seed: _t.Number | None = None,
+    offset: _t.Int = 0,
+) -> _t.Any: ...
