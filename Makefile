@@ -1,6 +1,7 @@
 # Every target sets up what it needs, inside .venv/, .peers/ and build/.
 PYTHON ?= python3
 VENV ?= .venv
+PREFIX ?= /usr/local
 BIN := $(abspath $(VENV))/bin
 TOOLS := $(VENV)/.installed
 CMAKE := PATH="$(BIN):$$PATH" cmake
@@ -9,10 +10,11 @@ C_SOURCES = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cp
 
 .DEFAULT_GOAL := help
 .PHONY: help build test test-c test-python test-large test-peers lint format generate \
-  bench bench-peers bench-ops clean
+  test-embedding test-install test-neighbours test-emulated-cpus \
+  bench bench-peers bench-ops install clean
 
 help: ## List the targets
-	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  make %-14s %s\n", $$1, $$2}'
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  make %-19s %s\n", $$1, $$2}'
 
 $(TOOLS): requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
@@ -40,11 +42,31 @@ test-python: build ## Run the Python tests; pass pytest's options in ARGS
 	$(BIN)/python -m pytest -q $(ARGS)
 
 test-large: build ## Test on more than 2^31 elements; needs 10 GB of memory
-	$(BIN)/python -m pytest -q -o addopts= tests/large $(ARGS)
+	$(BIN)/python -m pytest -q tests/large $(ARGS)
 
 test-peers: build ## Compare results with PyTorch, onnxruntime and MXNet
 	$(BIN)/python -m bench.peers.environments
-	.peers/main/bin/python -m pytest -q -o addopts= tests/peers $(ARGS)
+	.peers/main/bin/python -m pytest -q tests/peers $(ARGS)
+
+test-embedding: build ## Install the C library, and build and run the C, C++ and Rust hosts
+	$(BIN)/python -m pytest -q tests/embedding $(ARGS)
+
+test-install: $(TOOLS) ## Install from an sdist's wheel and from git, on the oldest and newest Python
+	$(BIN)/python -m pytest -q --noconftest tests/install $(ARGS)
+
+test-neighbours: build ## Test beside PyTorch, JAX and Dask
+	$(BIN)/python -m bench.peers.environments neighbours
+	.peers/main/bin/python -m pytest -q tests/neighbours $(ARGS)
+
+EMULATED := -DTWINOPS_TESTS=ON -DTWINOPS_CUDA=OFF -DCMAKE_C_FLAGS_RELEASE=-O2
+
+test-emulated-cpus: $(TOOLS) ## Run the C tests under qemu: arm64, and x86-64 without AVX
+	$(CONFIGURE) -B build/arm64 $(EMULATED) --toolchain cmake/arm64.cmake
+	$(CONFIGURE) -B build/no-avx $(EMULATED) -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=x86_64 \
+	  "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-x86_64;-cpu;qemu64"
+	for cpu in arm64 no-avx; do \
+	  $(CMAKE) --build build/$$cpu && $(BIN)/ctest --test-dir build/$$cpu --output-on-failure -j2 || exit 1; \
+	done
 
 lint: build ## Check style and types; the build itself makes warnings errors
 	$(BIN)/ruff check
@@ -68,6 +90,11 @@ bench-peers: build ## Time the same work beside PyTorch, onnxruntime, MKL and MX
 
 bench-ops: build ## Time operators from C, forward and backward; ARGS="dropout 8x8 p=0.1" names one
 	$(BIN)/python -m bench.ops $(ARGS)
+
+install: ## Install the C library under PREFIX; needs only a C compiler and CMake
+	cmake -S . -B build/install -DCMAKE_INSTALL_LIBDIR=lib $(CMAKE_ARGS)
+	cmake --build build/install --parallel $(shell getconf _NPROCESSORS_ONLN)
+	cmake --install build/install --prefix "$(abspath $(PREFIX))"
 
 clean: ## Remove what was built, but not the virtual environments
 	rm -rf build dist pkg/lib pkg/include pkg/ffi/*.so

@@ -18,15 +18,11 @@ target_compile_options(twinops_internal INTERFACE
   -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -fopenmp-simd
   -fno-semantic-interposition)
 
-add_library(twinops_common OBJECT ${core_sources} ${op_sources})
-target_link_libraries(twinops_common PRIVATE twinops_internal)
-set(twinops_objects $<TARGET_OBJECTS:twinops_common>)
-
 macro(add_isa name)
   add_library(twinops_${name} OBJECT ${cpu_sources})
   target_link_libraries(twinops_${name} PRIVATE twinops_internal)
   target_compile_options(twinops_${name} PRIVATE -DTWI_ISA_SUFFIX=${name} ${ARGN})
-  list(APPEND twinops_objects $<TARGET_OBJECTS:twinops_${name}>)
+  list(APPEND kernel_objects $<TARGET_OBJECTS:twinops_${name}>)
 endmacro()
 
 add_isa(baseline)
@@ -38,18 +34,23 @@ else()
   add_isa(avx2 ${avx2_flags})
   if(TWINOPS_PORTABLE_AVX512)
     add_isa(avx512 ${avx2_flags} -DTWI_PORTABLE_64_BYTES -Wno-psabi)
-    target_compile_definitions(twinops_common PRIVATE TWI_PORTABLE_AVX512)
+    target_compile_definitions(twinops_internal INTERFACE TWI_PORTABLE_AVX512)
   else()
     add_isa(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
   endif()
 endif()
 
-add_library(twinops SHARED ${twinops_objects})
-add_library(twinops_static STATIC EXCLUDE_FROM_ALL ${twinops_objects})
-set_target_properties(twinops_static PROPERTIES OUTPUT_NAME twinops)
+# Each compiles the common sources for itself: the shared library's objects hold link-time code,
+# which would tie a host that links statically to our compiler's version.
+add_library(twinops SHARED ${core_sources} ${op_sources} ${kernel_objects})
+add_library(twinops_static STATIC EXCLUDE_FROM_ALL ${core_sources} ${op_sources} ${kernel_objects})
+set_target_properties(twinops_static PROPERTIES OUTPUT_NAME twinops EXPORT_NAME static)
 foreach(target twinops twinops_static)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
-  target_link_libraries(${target} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE
+    $<BUILD_INTERFACE:twinops_internal> Threads::Threads m ${CMAKE_DL_LIBS})
+  # Vectorising these short loops and struct copies only adds stalls.
+  target_compile_options(${target} PRIVATE -fno-tree-vectorize)
 endforeach()
 
 if(NOT APPLE)
@@ -61,7 +62,6 @@ endif()
 # A call passes through several small files, and inlining across them shortens it.
 # The kernels gain nothing, and must not share inlined code between instruction sets.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT TWINOPS_SANITIZE)
-  # Vectorising these short loops and struct copies only adds stalls.
-  target_compile_options(twinops_common PRIVATE -flto -ffat-lto-objects -fno-tree-vectorize)
+  target_compile_options(twinops PRIVATE -flto)
   target_link_options(twinops PRIVATE -flto=auto)
 endif()

@@ -81,3 +81,17 @@ def run_python(script, *, check=True, timeout=120, **environment):
     if check:
         assert result.returncode == 0, result.stderr
     return result
+
+
+def shell(command, folder=None, **environment):
+    """The output of a command that must succeed."""
+    result = subprocess.run(
+        command,
+        shell=True,
+        cwd=folder,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, f"{command}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"
+    return result.stdout

@@ -13,6 +13,10 @@ _PEERS = {
     "torch": ("main", [*_TEST_TOOLS, "torch==2.13.0"]),
     "onnxruntime": ("main", [*_TEST_TOOLS, "onnxruntime", "onnx"]),
     "mkl": ("main", [*_TEST_TOOLS, "mkl"]),
+    "neighbours": (
+        "main",
+        [*_TEST_TOOLS, "torch==2.13.0", "jax", "ml_dtypes", "dask[distributed]"],
+    ),
     "mxnet": ("mxnet", ["numpy==1.23.5", "mxnet==2.0.0b1"]),
 }
 
@@ -42,5 +46,5 @@ def python_for(peer: str) -> Path | None:
 
 
 if __name__ == "__main__":
-    for name in _PEERS:
+    for name in sys.argv[1:] or sorted(set(_PEERS) - {"neighbours"}):
         python_for(name)

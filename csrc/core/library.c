@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/global_stream.h"
 #include "core/isa.h"
+#include "core/memory.h"
 #include "core/op.h"
 #include "core/pool.h"
 #include "core/profiler.h"
@@ -23,6 +24,7 @@ const char *tw_version(void) {
 }
 
 static void initialise(void) {
+  twi_memory_init();
   twi_pool_init();
   twi_global_stream_init();
   twi_profiler_init();
@@ -38,3 +40,17 @@ tw_status tw_init(void) {
   pthread_once(&once, initialise);
   return failure ? twi_error(failure, NULL, "%s", failure_message) : TW_OK;
 }
+
+tw_status tw_shutdown(void) {
+  if (!twi_initialised) return TW_OK;
+  if (!twi_pool_stop())
+    return twi_error(TW_RUNTIME_ERROR, "tw_shutdown", "a run is using the worker threads");
+  TWI_TRY(tw_profiler_set(0));
+  tw_profile_event discarded[256];
+  while (tw_profiler_take_events(discarded, TWI_COUNT(discarded), NULL)) continue;
+  return TW_OK;
+}
+
+// Workers must not outlive their code. At exit, a host's allocator may be gone, so nothing is
+// freed.
+__attribute__((destructor)) static void unload(void) { twi_pool_stop(); }

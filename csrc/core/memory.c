@@ -1,11 +1,13 @@
 #include "core/memory.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/lock.h"
 
 enum { HUGE_PAGE_BYTES = 2 << 20, STREAMING_BYTES = 24 << 20 };
 
@@ -13,22 +15,78 @@ static uintptr_t page_start(const void *address) {
   return (uintptr_t)address & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
 }
 
-void *twi_allocate(int64_t bytes, const char *subject) {
-  void *memory = NULL;
-  if (bytes == INT64_MAX || posix_memalign(&memory, TWI_CACHE_LINE, (size_t)twi_max(bytes, 1))) {
-    twi_error(TW_MEMORY_ERROR, subject, "cannot allocate %" PRId64 " bytes", bytes);
-    return NULL;
-  }
+static void *system_allocate(void *user, size_t bytes) {
+  (void)user;
+  void *memory;
+  if (posix_memalign(&memory, TWI_CACHE_LINE, bytes)) return NULL;
 #ifdef MADV_HUGEPAGE
   // Faulting a large block in by 4 KB pages costs more than most kernels do.
-  if (bytes >= 2 * HUGE_PAGE_BYTES) {
-    madvise((void *)page_start(memory), (size_t)bytes, MADV_HUGEPAGE);
-  }
+  if (bytes >= 2 * HUGE_PAGE_BYTES) madvise((void *)page_start(memory), bytes, MADV_HUGEPAGE);
 #endif
   return memory;
 }
 
-void twi_free(void *memory) { free(memory); }
+static void system_release(void *user, void *memory, size_t bytes) {
+  (void)user, (void)bytes;
+  free(memory);
+}
+
+typedef struct allocator {
+  void *(*allocate)(void *user, size_t bytes);
+  void (*release)(void *user, void *memory, size_t bytes);
+  void *user;
+} allocator;
+
+// In front of every block, so that the allocator can change while blocks are out.
+typedef struct header {
+  _Alignas(TWI_CACHE_LINE) allocator source;
+  size_t bytes;
+} header;
+
+static twi_lock lock;
+static allocator current = {system_allocate, system_release, NULL};
+
+static void before_fork(void) { twi_acquire(&lock); }
+static void after_fork(void) { twi_release(&lock); }
+void twi_memory_init(void) { pthread_atfork(before_fork, after_fork, after_fork); }
+
+tw_status tw_set_allocator(void *(*allocate)(void *user, size_t bytes),
+                           void (*release)(void *user, void *memory, size_t bytes), void *user) {
+  TWI_TRY(tw_init());
+  if (!allocate != !release)
+    return twi_error(TW_VALUE_ERROR, "tw_set_allocator", "give both functions or neither");
+  twi_acquire(&lock);
+  current = allocate ? (allocator){allocate, release, user}
+                     : (allocator){system_allocate, system_release, NULL};
+  twi_release(&lock);
+  return TW_OK;
+}
+
+void *twi_allocate(int64_t bytes, const char *subject) {
+  twi_acquire(&lock);
+  const allocator source = current;
+  twi_release(&lock);
+  const int64_t total = twi_add_saturated(bytes, sizeof(header));
+  header *block = total < INT64_MAX ? source.allocate(source.user, (size_t)total) : NULL;
+  if ((uintptr_t)block % TWI_CACHE_LINE) {
+    source.release(source.user, block, (size_t)total);
+    twi_error(TW_MEMORY_ERROR, subject,
+              "the host's allocator returned memory that is not aligned to 64 bytes");
+    return NULL;
+  }
+  if (!block) {
+    twi_error(TW_MEMORY_ERROR, subject, "cannot allocate %" PRId64 " bytes", bytes);
+    return NULL;
+  }
+  *block = (header){source, (size_t)total};
+  return block + 1;
+}
+
+void twi_free(void *memory) {
+  if (!memory) return;
+  header *block = (header *)memory - 1;
+  block->source.release(block->source.user, block, block->bytes);
+}
 
 // The threshold is fixed because virtual machines report the whole socket's cache, not their share.
 // Pages that are not yet mapped arrive in the cache, freshly zeroed, so those are stored normally.

@@ -32,7 +32,7 @@ static struct {
   int64_t count, chunk;
 
   _Alignas(TWI_CACHE_LINE) atomic_bool taken;
-  atomic_bool cancelled;
+  atomic_bool cancelled, stopping;
   _Atomic int32_t sleepers;
   int32_t workers;
   pthread_t handles[TW_MAX_THREADS];
@@ -81,7 +81,8 @@ static uint64_t await_loop(uint64_t seen, bool spin) {
   pool.sleepers++;
   // Any newer loop ends the sleep, even one that has closed, since more are likely to follow.
   const uint64_t asleep_at = pool.state / SERIAL_ONE;
-  while (!is_new_loop(state = pool.state, seen) && state / SERIAL_ONE == asleep_at) {
+  while (!is_new_loop(state = pool.state, seen) && state / SERIAL_ONE == asleep_at &&
+         !pool.stopping) {
     pthread_cond_wait(&wake_up, &sleep_lock);
   }
   pool.sleepers--;
@@ -91,7 +92,7 @@ static uint64_t await_loop(uint64_t seen, bool spin) {
 
 static void *work(void *argument) {
   const int32_t worker = (int32_t)(intptr_t)argument;
-  for (uint64_t seen = 0;;) {
+  for (uint64_t seen = 0; !pool.stopping;) {
     uint64_t state = await_loop(seen, worker < pool.threads);
     if (!is_new_loop(state, seen)) continue;
     if (!atomic_compare_exchange_strong(&pool.state, &state, state + 1)) continue;
@@ -122,6 +123,12 @@ static int32_t start_workers(int32_t wanted) {
   return pool.workers + 1;
 }
 
+static void wake_sleepers(void) {
+  pthread_mutex_lock(&sleep_lock);
+  pthread_cond_broadcast(&wake_up);
+  pthread_mutex_unlock(&sleep_lock);
+}
+
 static void open_loop(int32_t threads, int64_t chunks) {
   for (int32_t i = 0; i < threads; i++) {
     const int64_t each = chunks / threads, extra = chunks % threads;
@@ -132,9 +139,7 @@ static void open_loop(int32_t threads, int64_t chunks) {
   atomic_store_explicit(&pool.threads, threads, memory_order_relaxed);
   pool.state += SERIAL_ONE + OPEN;
   if (pool.sleepers) {
-    pthread_mutex_lock(&sleep_lock);
-    pthread_cond_broadcast(&wake_up);
-    pthread_mutex_unlock(&sleep_lock);
+    wake_sleepers();
   }
 }
 
@@ -180,10 +185,19 @@ tw_status twi_share_chunks(twi_team *team, int64_t count, int64_t chunk, twi_tas
   return status;
 }
 
+bool twi_pool_stop(void) {
+  if (atomic_exchange(&pool.taken, true)) return false;
+  pool.stopping = true;
+  wake_sleepers();
+  while (pool.workers) pthread_join(pool.handles[--pool.workers], NULL);
+  pool.stopping = pool.taken = false;
+  return true;
+}
+
 // The child has none of the workers, and may have inherited the locks in any state.
 static void forget_workers(void) {
   pool.state = 0;
-  pool.taken = pool.cancelled = false;
+  pool.taken = pool.cancelled = pool.stopping = false;
   pool.sleepers = pool.workers = 0;
   sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   wake_up = (pthread_cond_t)PTHREAD_COND_INITIALIZER;

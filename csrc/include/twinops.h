@@ -572,6 +572,17 @@ const char *tw_get_isa(void);
 const char *tw_isa_at(int32_t index);
 tw_status tw_set_isa(const char *name);
 
+/* Where the library gets plans, parsed text, the profiler's events and, without a workspace,
+ * temporaries. Any thread may call the two functions. `allocate` returns memory aligned to 64
+ * bytes, or NULL. Each block goes back to the allocator that it came from. Two NULLs restore
+ * malloc. */
+tw_status tw_set_allocator(void *(*allocate)(void *user, size_t bytes),
+                           void (*release)(void *user, void *memory, size_t bytes), void *user);
+
+/* Ends the worker threads, stops the profiler and frees its events. It fails if a run is using the
+ * workers. Later runs start them again. Call it before unloading the library. */
+tw_status tw_shutdown(void);
+
 /* Long runs on the calling thread call `check` about ten times a second, and stop with
  * TW_INTERRUPTED when it returns nonzero. NULL removes it. */
 void tw_set_interrupt_check(int32_t (*check)(void *user), void *user);

@@ -5,7 +5,7 @@ option(TWINOPS_CFFI "Build the cffi binding" ON)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
 install(TARGETS twinops LIBRARY DESTINATION lib)
-install(FILES ../include/twinops.h DESTINATION include)
+install(DIRECTORY ../include/ DESTINATION include)
 
 function(install_binding target)
   target_link_libraries(${target} PRIVATE twinops)

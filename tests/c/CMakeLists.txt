@@ -8,6 +8,6 @@ foreach(source ${sources})
 endforeach()
 
 add_executable(first_call ${PROJECT_SOURCE_DIR}/examples/c/first_call.c)
-target_link_libraries(first_call PRIVATE twinops)
+target_link_libraries(first_call PRIVATE twinops_static)
 add_test(NAME first_call COMMAND first_call)
 set_tests_properties(first_call PROPERTIES PASS_REGULAR_EXPRESSION "^last element: 3.5\n$")

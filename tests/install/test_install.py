@@ -1,0 +1,121 @@
+"""Installing as a user would, in clean environments outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import ROOT, shell
+
+SMOKE = """
+from pkg import np, npx
+assert np.split(np.arange(4), 2)[1].tolist() == [2, 3]
+y = npx.rnn(np.ones((2, 1, 1)), np.ones(4), mode="rnn_relu", state_size=1, num_layers=1)
+assert y.ravel().tolist() == [3, 6]
+import pkg; pkg.show_config()
+"""
+
+
+def find_pythons():
+    """The supported ones that are on PATH or under pyenv, oldest first."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for name in (f"python3.{minor}" for minor in range(10, 14)):
+        for python in [*pyenv.glob(f"versions/*/bin/{name}"), shutil.which(name)]:
+            if (
+                python
+                and not subprocess.run(
+                    [python, "-c", "import ensurepip"], capture_output=True
+                ).returncode
+            ):
+                yield python
+                break
+
+
+PYTHONS = list(find_pythons()) or [sys.executable]
+
+
+def hiding_nvcc(folder):
+    """An environment in which every program but nvcc is still on PATH."""
+    folder.mkdir()
+    for entry in filter(Path.is_dir, map(Path, os.environ["PATH"].split(os.pathsep))):
+        for program in entry.iterdir():
+            if program.name != "nvcc" and not (folder / program.name).is_symlink():
+                (folder / program.name).symlink_to(program.absolute())
+    return {"PATH": str(folder), "CUDACXX": "", "CUDA_PATH": "", "CUDAToolkit_ROOT": ""}
+
+
+def check_installation(venv, folder):
+    (folder / "smoke.py").write_text(SMOKE)
+    shown = shell(f"{venv}/bin/python smoke.py", folder, PYTHONPATH="")
+    rows = dict(line.split()[:2] for line in shown.splitlines())
+    assert (rows["pybind11"], rows["cffi"], rows["ctypes"]) == ("default", "available", "available")
+    assert rows["library"].startswith(str(venv))
+    heading, split, *others = shell(f"{venv}/bin/twinops-bench", folder).splitlines()
+    assert heading.split()[-4:] == ["ctypes", "cffi", "pybind11", "NumPy"]
+    assert (len(split.split()), len(others)) == (5, 5)
+    flags = f"$({venv}/bin/twinops-config --cflags --libs)"
+    assert (
+        shell(f"cc {ROOT}/examples/c/first_call.c {flags} && ./a.out", folder)
+        == "last element: 3.5\n"
+    )
+
+
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sdist")
+    shell(f"{sys.executable} -m build --sdist --outdir {folder} {ROOT}")
+    return next(folder.glob("*.tar.gz"))
+
+
+def test_the_sdist_has_only_sources(sdist):
+    with tarfile.open(sdist) as archive:
+        names = archive.getnames()
+    assert any(name.endswith("csrc/include/twinops.h") for name in names)
+    assert not [
+        name for name in names if name.endswith(".so") or "/.venv" in name or "/.peers" in name
+    ]
+
+
+def test_a_wheel_from_the_sdist_on_the_oldest_python_and_numpy_without_nvcc(sdist, tmp_path):
+    venv = tmp_path / "venv"
+    shell(f"{PYTHONS[0]} -m venv {venv}")
+    shell(
+        f"{venv}/bin/pip wheel --no-deps --no-cache-dir {sdist}",
+        tmp_path,
+        **hiding_nvcc(tmp_path / "path"),
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert sum(item.file_size for item in archive.infolist()) <= 5_000_000
+        assert {"pkg/py.typed", "pkg/np/__init__.pyi"} <= set(archive.namelist())
+    audit = " ".join(shell(f"{sys.executable} -m auditwheel show {wheel}").split())
+    assert 'is consistent with the following platform tag: "manylinux' in audit
+
+    shell(f"{venv}/bin/pip install '{wheel}[sparse,bfloat16]' 'numpy==1.26.*' pytest hypothesis")
+    check_installation(venv, tmp_path)
+    shutil.copytree(ROOT / "tests", tmp_path / "tests")
+    operators = "split fill arange copy bfloat16 random dropout vjp prepare profiler invoke"
+    operators += " pooling indexing sparse rnn fully_connected"
+    files = " ".join(f"tests/test_{name}.py" for name in operators.split())
+    shell(f"{venv}/bin/python -m pytest -q -x {files}", tmp_path, PYTHONPATH="")
+
+
+def test_from_git_on_the_newest_python(tmp_path):
+    venv = tmp_path / "venv"
+    shell(
+        f"{PYTHONS[-1]} -m venv {venv} && {venv}/bin/pip install --no-cache-dir git+file://{ROOT}"
+    )
+    check_installation(venv, tmp_path)
+    # Started in a clone, Python finds the unbuilt source first.
+    shell(f"git clone --quiet {ROOT} clone", tmp_path)
+    found = shell(
+        f"{venv}/bin/python -c 'import pkg.np; print(pkg.__file__)'",
+        tmp_path / "clone",
+        PYTHONPATH="",
+    )
+    assert found.startswith(str(venv))
