@@ -10,7 +10,7 @@ C_SOURCES = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cp
 
 .DEFAULT_GOAL := help
 .PHONY: help build test test-c test-python test-large test-peers lint format generate \
-  test-embedding test-install test-neighbours test-emulated-cpus \
+  test-embedding test-install test-neighbours test-emulated-cpus fuzz \
   bench bench-peers bench-ops install clean
 
 help: ## List the targets
@@ -67,6 +67,16 @@ test-emulated-cpus: $(TOOLS) ## Run the C tests under qemu: arm64, and x86-64 wi
 	for cpu in arm64 no-avx; do \
 	  $(CMAKE) --build build/$$cpu && $(BIN)/ctest --test-dir build/$$cpu --output-on-failure -j2 || exit 1; \
 	done
+
+FUZZ_SECONDS ?= 1200
+
+fuzz: $(TOOLS) ## Fuzz the text interface under ASan and UBSan for FUZZ_SECONDS; needs clang
+	$(CONFIGURE) -B build/fuzz -DCMAKE_C_COMPILER=clang -DTWINOPS_TESTS=ON -DTWINOPS_CUDA=OFF \
+	  -DTWINOPS_SANITIZE=fuzzer-no-link,address,undefined -DCMAKE_C_FLAGS_RELEASE="-O1 -g1"
+	$(CMAKE) --build build/fuzz --target fuzz_invoke
+	mkdir -p build/fuzz/corpus
+	cd build/fuzz && tests/c/fuzz/fuzz_invoke corpus -seed=1 -max_len=256 -len_control=0 -timeout=20 \
+	  -verbosity=0 -print_final_stats=1 -max_total_time=$(FUZZ_SECONDS) $(ARGS)
 
 lint: build ## Check style and types; the build itself makes warnings errors
 	$(BIN)/ruff check

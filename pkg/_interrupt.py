@@ -33,6 +33,8 @@ def _poll() -> Generator[int, object, None]:
 _poller = _poll()
 next(_poller)
 _check = _Check(_poller.send)
+# C keeps the pointer, and a destructor may still call an operator after this module is cleared.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_check))
 
 
 def _watch_this_thread(_: object = None) -> int:

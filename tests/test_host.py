@@ -130,7 +130,7 @@ def test_exit_with_daemon_threads_inside_calls(binding):
 def test_ctrl_c_stops_a_long_call(binding, importer):
     # The call takes several seconds, and the last element shows whether it was cut short.
     script = f"""
-        import os, signal, threading, numpy
+        import os, signal, threading, time, numpy
         def load(): import pkg
         {importer}
         from pkg import np
@@ -138,8 +138,12 @@ def test_ctrl_c_stops_a_long_call(binding, importer):
         def custom(*_): raise TimeoutError
         signal.signal(signal.SIGALRM, custom)
         huge = numpy.zeros(2**31, "int8")
+        def send_once_running(number):
+            while not huge[0]: time.sleep(0.001)
+            os.kill(os.getpid(), number)
         for number, error in [(signal.SIGINT, KeyboardInterrupt), (signal.SIGALRM, TimeoutError)]:
-            threading.Timer(0.05, os.kill, (os.getpid(), number)).start()
+            huge[0] = 0
+            threading.Thread(target=send_once_running, args=(number,)).start()
             try: np.random.normal(1, 0, out=huge)
             except error: print("stopped", huge[0], huge[-1])
         assert np.ones(10**6).all()

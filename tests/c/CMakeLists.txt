@@ -7,6 +7,10 @@ foreach(source ${sources})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+if(TWINOPS_SANITIZE MATCHES "fuzzer")
+  add_subdirectory(../fuzz fuzz)
+endif()
+
 add_executable(first_call ${PROJECT_SOURCE_DIR}/examples/c/first_call.c)
 target_link_libraries(first_call PRIVATE twinops_static)
 add_test(NAME first_call COMMAND first_call)
