@@ -1,3 +1,4 @@
+import itertools
 import time
 
 import numpy
@@ -53,6 +54,7 @@ def test_matches_the_reference(npx, isa, case):
     ("steps", "batch", "features", "options"),
     [
         (410, 1, 3, {"mode": "gru", "state_size": 9, "bidirectional": True}),
+        (70, 3, 5, {"mode": "lstm", "state_size": 50, "num_layers": 2, "bidirectional": True}),
         (3, 201, 5, {"mode": "lstm", "state_size": 20, "num_layers": 2}),
         (30, 14, 8, {"mode": "gru", "state_size": 70}),
         (12, 1, 300, {"mode": "lstm", "state_size": 270, "bidirectional": True}),
@@ -207,12 +209,16 @@ def test_a_stream_updates_its_state_in_place(npx, isa, mode):
 
 
 def test_a_state_may_be_written_over_any_input(npx):
-    case = make_case(1, 3, 5, mode="lstm", state_size=5)
+    case = make_case(2, 3, 5, mode="lstm", state_size=5, num_layers=2)
     expected = npx.rnn(**case)
-    for order in ((0, 1, 2), (0, 2, 1), (1, 0, 2), (2, 1, 0), (1, 2, 0)):
+    for order in itertools.permutations(range(3)):
         inputs = {name: case[name].copy() for name in ("data", "state", "state_cell")}
         out = tuple(list(inputs.values())[i] for i in order)
         assert_all_identical(npx.rnn(**case | inputs, out=out), expected)
+    shared = case["state"].copy()
+    expected = npx.rnn(**case | {"state_cell": shared})
+    results = npx.rnn(**case | {"state": shared, "state_cell": shared}, out=(None, shared, None))
+    assert_all_identical(results, expected)
 
 
 def test_weights_updated_in_place_are_seen(npx):

@@ -24,14 +24,23 @@ enum { REAL_BYTES = REAL_BITS / 8, LANES = V_BYTES / REAL_BYTES };
 // For loops of constant length over arrays that must live in registers.
 #define UNROLLED _Pragma("GCC unroll 16")
 
+// Without masked loads a partial vector takes much code, which is better kept in one place.
+#if defined(TWI_SIMD_AVX2) || defined(TWI_SIMD_AVX512)
+#define PARTIAL TWI_INLINE
+#else
+#define PARTIAL static __attribute__((noinline, unused))
+#endif
+PARTIAL vreal load_some(const real *source, int64_t count) { return v_load_partial(source, count); }
+PARTIAL void store_some(real *target, vreal v, int64_t count) { v_store_partial(target, v, count); }
+
 // The first `count` elements, or a whole vector if there are that many. `count` is not negative.
 TWI_INLINE vreal load_up_to(const real *source, int64_t count) {
-  return TWI_UNLIKELY(count < LANES) ? v_load_partial(source, count) : v_load(source);
+  return TWI_UNLIKELY(count < LANES) ? load_some(source, count) : v_load(source);
 }
 
 TWI_INLINE void store_up_to(real *target, vreal v, int64_t count) {
   if (TWI_UNLIKELY(count < LANES)) {
-    v_store_partial(target, v, count);
+    store_some(target, v, count);
   } else {
     v_store(target, v);
   }

@@ -41,7 +41,29 @@ TWI_INLINE int64_t twi_rnn_row_bytes(int64_t width, int64_t element_bytes) {
   return twi_pad_saturated(twi_mul_saturated(width, element_bytes), TWI_VECTOR_BYTES);
 }
 
+// A chunk of steps can be shared out by sequences, which need not wait for each other, as long as
+// each thread's cache holds the recurrent weights. Otherwise each step is shared out by units.
+TWI_INLINE bool twi_rnn_shares_by_sequences(const twi_rnn_shape *shape, int64_t size) {
+  return shape->gates * shape->hidden * shape->state * size <= 384 << 10;
+}
+
+// The time of one step, in about quarter nanoseconds.
+TWI_INLINE int64_t twi_rnn_step_work(const twi_rnn_shape *shape, int64_t size) {
+  const int64_t sums_bytes = shape->gates * shape->hidden * size;
+  return twi_add_saturated(twi_product_work(shape->batch, sums_bytes * shape->state),
+                           twi_mul_saturated(shape->batch, sums_bytes));
+}
+
 // ---- Forward
+
+// With too few sequences to share out, each direction can still have a thread.
+TWI_INLINE bool twi_rnn_pairs_directions(const twi_team *team, const twi_rnn_shape *shape,
+                                         int64_t size) {
+  return shape->directions == 2 && team->threads > 1 && shape->batch <= 8 &&
+         twi_rnn_shares_by_sequences(shape, size) &&
+         twi_rnn_step_work(shape, size) * twi_min(shape->steps, TWI_RNN_CHUNK_ROWS) >=
+             TWI_LEAST_TASK_WORK;
+}
 
 // One direction of one layer, packed: offsets in bytes.
 typedef struct twi_rnn_packing {
@@ -72,10 +94,13 @@ TWI_INLINE int64_t twi_rnn_packed_bytes(const twi_rnn_shape *shape, int64_t size
 
 // Offsets into the scratch, in bytes. Without a plan it starts with part of a twi_rnn_packing.
 typedef struct twi_rnn_forward_memory {
-  int64_t from_input, hidden[2], cell, unprojected, spare_output, bytes;
+  int64_t from_input, hidden[2], cell, unprojected;
+  int64_t reverse;  // of a second copy of all the above if the directions run side by side, else 0
+  int64_t spare_output, bytes;
 } twi_rnn_forward_memory;
 
-TWI_INLINE twi_rnn_forward_memory twi_rnn_plan_forward(const twi_rnn_shape *shape, int64_t size,
+TWI_INLINE twi_rnn_forward_memory twi_rnn_plan_forward(const twi_team *team,
+                                                       const twi_rnn_shape *shape, int64_t size,
                                                        bool is_packed) {
   const int64_t rows = shape->steps * shape->batch, batch = shape->batch;
   const int64_t hidden_bytes = twi_rnn_row_bytes(shape->hidden, size);
@@ -93,6 +118,7 @@ TWI_INLINE twi_rnn_forward_memory twi_rnn_plan_forward(const twi_rnn_shape *shap
   at.hidden[1] = twi_reserve(&at.bytes, batch, hidden_bytes);
   at.cell = twi_reserve(&at.bytes, shape->mode == TW_RNN_LSTM ? batch : 0, hidden_bytes);
   at.unprojected = twi_reserve(&at.bytes, shape->projects ? batch : 0, hidden_bytes);
+  if (twi_rnn_pairs_directions(team, shape, size)) at.reverse = twi_reserve(&at.bytes, 1, at.bytes);
   at.spare_output =
       twi_reserve(&at.bytes, shape->layers > 1 ? twi_rnn_output_count(shape) : 0, size);
   return at;

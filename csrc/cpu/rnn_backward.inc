@@ -234,10 +234,11 @@ static tw_status undo_by_units(twi_team *team, const back_sweep *s) {
 static tw_status undo_chunk(twi_team *team, back_sweep *s) {
   const twi_rnn_shape *shape = &s->network->shape;
   // With enough rows for each thread, reading all the weights costs it less than waiting does.
-  const bool has_many_rows =
-      shape->batch >= 2 * TILE_ROWS * team->threads &&
-      twi_mul_saturated(step_work(shape), s->end_step - s->first_step) <= TWI_MOST_TASK_WORK;
-  if (!shares_by_sequences(shape) && !has_many_rows) return undo_by_units(team, s);
+  const bool has_many_rows = shape->batch >= 2 * TILE_ROWS * team->threads &&
+                             twi_mul_saturated(twi_rnn_step_work(shape, REAL_BYTES),
+                                               s->end_step - s->first_step) <= TWI_MOST_TASK_WORK;
+  if (!twi_rnn_shares_by_sequences(shape, REAL_BYTES) && !has_many_rows)
+    return undo_by_units(team, s);
   const int64_t each = sequences_per_task(team, shape, s->end_step - s->first_step);
   return twi_parallel_for(team, shape->batch, each, undo_sequences, s);
 }

@@ -1,11 +1,6 @@
 // The forward pass: layers, directions and chunks of time, and the packing of their weights.
 #include "cpu/rnn_step.inc"
 
-typedef struct layer_weights {
-  twi_factor input, state, projection;
-  real *input_bias, *state_bias;
-} layer_weights;
-
 // As they are once packed at `block`.
 TWI_INLINE layer_weights packed_weights(const twi_rnn_shape *shape, int64_t layer,
                                         const char *block, twi_rnn_packing at) {
@@ -64,66 +59,98 @@ tw_status FOR_REAL(twi_rnn_pack)(twi_team *team, const twi_rnn_shape *shape, con
   return TW_OK;
 }
 
-static tw_status run_through_time(twi_team *team, sweep *s, const layer_weights *weights,
-                                  const real *input) {
-  const twi_rnn_shape *shape = &s->network->shape;
-  const int64_t chunk = twi_rnn_chunk_steps(shape), width = weights->input.depth;
-  for (s->first_step = 0; s->first_step < shape->steps; s->first_step = s->end_step) {
-    s->end_step = twi_min(s->first_step + chunk, shape->steps);
-    s->first_time = s->direction ? shape->steps - s->end_step : s->first_step;
-    const twi_product product = {.right = weights->input,
-                                 .left = input + s->first_time * shape->batch * width,
-                                 .bias = weights->input_bias,
-                                 .result = s->from_input,
-                                 .rows = (s->end_step - s->first_step) * shape->batch,
-                                 .left_stride = width,
-                                 .result_stride = s->sums_stride,
-                                 .is_padded = true,
-                                 .flushes_subnormals = true};
-    TWI_TRY(FOR_REAL(twi_multiply)(team, &product));
-    TWI_TRY(advance_chunk(team, s));
-    if (team->next_check_ns) TWI_TRY(twi_check_interrupt(team));
-  }
-  return TW_OK;
+// `packed` is this layer and direction's part of a plan, or NULL.
+static tw_status find_weights(twi_team *team, const twi_rnn_forward *job, sweep *s, int64_t layer,
+                              const char *packed, char *scratch) {
+  const twi_rnn_shape *shape = &job->network.shape;
+  s->weights = packed_weights(shape, layer, packed ? packed : scratch,
+                              twi_rnn_plan_packing(shape, layer, REAL_BYTES));
+  if (packed) return TW_OK;
+  const twi_factor_form form = twi_form_for_rows(shape->steps * shape->batch);
+  return take_weights(
+      team, &s->weights, shape, job->network.parameters, twi_rnn_locate(shape, layer, s->direction),
+      twi_rnn_has_chunks(shape) ? TWI_PACKED : form, form == TWI_WEIGHTS ? TWI_PACKED : form);
 }
 
-static tw_status run_direction(twi_team *team, const twi_rnn_forward *job, int64_t layer,
-                               int32_t direction, const layer_weights *weights, const real *input,
-                               real *output) {
-  const twi_rnn_network *network = &job->network;
+// Sets up all but the weights, and loads the initial state.
+static void begin_sweep(sweep *s, const twi_rnn_forward *job, int64_t layer, int32_t direction,
+                        char *scratch, real *output) {
+  const twi_rnn_network *network = s->network = &job->network;
   const twi_rnn_shape *shape = &network->shape;
   const int64_t batch = shape->batch, state = shape->state, hidden = shape->hidden;
   const bool saves = job->record && shape->gates > 1;
-  sweep s = {
-      .network = network,
-      .direction = direction,
-      .state_weights = weights->state,
-      .projection = weights->projection,
-      .state_bias = weights->state_bias,
-      .from_input = (real *)(job->scratch + job->memory.from_input),
-      .sums_stride = twi_padded_row_bytes(shape->gates, hidden, REAL_BYTES) / REAL_BYTES,
-      .hidden = {(real *)(job->scratch + job->memory.hidden[0]),
-                 (real *)(job->scratch + job->memory.hidden[1])},
-      .cell = (real *)(job->scratch + job->memory.cell),
-      .unprojected = (real *)(job->scratch + job->memory.unprojected),
-      .stride = twi_rnn_row_bytes(hidden, REAL_BYTES) / REAL_BYTES,
-      .output = shape->steps ? output + direction * state : NULL,
-      .saved = saves ? (real *)job->record + twi_rnn_saved_offset(shape, layer, direction) : NULL,
-  };
-  load_state(s.hidden[0], s.stride, state_part(network->state, shape, layer, direction, state),
+  s->direction = direction;
+  s->from_input = (real *)(scratch + job->memory.from_input);
+  s->sums_stride = twi_padded_row_bytes(shape->gates, hidden, REAL_BYTES) / REAL_BYTES;
+  s->hidden[0] = (real *)(scratch + job->memory.hidden[0]);
+  s->hidden[1] = (real *)(scratch + job->memory.hidden[1]);
+  s->cell = (real *)(scratch + job->memory.cell);
+  s->unprojected = (real *)(scratch + job->memory.unprojected);
+  s->stride = twi_rnn_row_bytes(hidden, REAL_BYTES) / REAL_BYTES;
+  s->output = shape->steps ? output + direction * state : NULL;
+  s->saved = saves ? (real *)job->record + twi_rnn_saved_offset(shape, layer, direction) : NULL;
+  load_state(s->hidden[0], s->stride, state_part(network->state, shape, layer, direction, state),
              batch, state);
-  if (shape->mode == TW_RNN_LSTM) {
-    load_state(s.cell, s.stride, state_part(network->cell, shape, layer, direction, hidden), batch,
-               hidden);
-  }
-  TWI_TRY(run_through_time(team, &s, weights, input));
+  if (shape->mode != TW_RNN_LSTM) return;
+  load_state(s->cell, s->stride, state_part(network->cell, shape, layer, direction, hidden), batch,
+             hidden);
+}
+
+static void end_sweep(const sweep *s, const twi_rnn_forward *job, int64_t layer) {
+  const twi_rnn_shape *shape = &job->network.shape;
+  const int64_t batch = shape->batch, state = shape->state, hidden = shape->hidden;
   if (job->final_state) {
-    copy_rows(state_part(job->final_state, shape, layer, direction, state), state,
-              s.hidden[shape->steps & 1], s.stride, batch, state);
+    copy_rows(state_part(job->final_state, shape, layer, s->direction, state), state,
+              s->hidden[shape->steps & 1], s->stride, batch, state);
   }
   if (job->final_cell) {
-    copy_rows(state_part(job->final_cell, shape, layer, direction, hidden), hidden, s.cell,
-              s.stride, batch, hidden);
+    copy_rows(state_part(job->final_cell, shape, layer, s->direction, hidden), hidden, s->cell,
+              s->stride, batch, hidden);
+  }
+}
+
+// Moves on to steps [first, end), and multiplies their inputs.
+static tw_status begin_chunk(twi_team *team, sweep *s, const real *input, int64_t first,
+                             int64_t end) {
+  const twi_rnn_shape *shape = &s->network->shape;
+  const int64_t width = s->weights.input.depth;
+  s->first_step = first;
+  s->end_step = end;
+  s->first_time = s->direction ? shape->steps - end : first;
+  const twi_product product = {.right = s->weights.input,
+                               .left = input + s->first_time * shape->batch * width,
+                               .bias = s->weights.input_bias,
+                               .result = s->from_input,
+                               .rows = (end - first) * shape->batch,
+                               .left_stride = width,
+                               .result_stride = s->sums_stride,
+                               .is_padded = true,
+                               .flushes_subnormals = true};
+  return FOR_REAL(twi_multiply)(team, &product);
+}
+
+// Moves *packed past this layer's part of a plan.
+static tw_status run_layer(twi_team *team, const twi_rnn_forward *job, int64_t layer,
+                           const char **packed, const real *input, real *output) {
+  const twi_rnn_shape *shape = &job->network.shape;
+  const int64_t chunk = twi_rnn_chunk_steps(shape);
+  const int32_t together = job->memory.reverse ? 2 : 1;
+  for (int32_t direction = 0; direction < shape->directions; direction += together) {
+    sweep sweeps[2];
+    for (int32_t i = 0; i < together; i++) {
+      char *scratch = job->scratch + i * job->memory.reverse;
+      begin_sweep(&sweeps[i], job, layer, direction + i, scratch, output);
+      TWI_TRY(find_weights(team, job, &sweeps[i], layer, *packed, scratch));
+      if (*packed) *packed += twi_rnn_plan_packing(shape, layer, REAL_BYTES).bytes;
+    }
+    for (int64_t step = 0; step < shape->steps; step += chunk) {
+      const int64_t end = twi_min(step + chunk, shape->steps);
+      for (int32_t i = 0; i < together; i++)
+        TWI_TRY(begin_chunk(team, &sweeps[i], input, step, end));
+      TWI_TRY(advance_chunk(team, sweeps, together));
+      if (team->next_check_ns) TWI_TRY(twi_check_interrupt(team));
+    }
+    for (int32_t i = 0; i < together; i++) end_sweep(&sweeps[i], job, layer);
   }
   return TW_OK;
 }
@@ -132,7 +159,6 @@ tw_status FOR_REAL(twi_cpu_rnn)(twi_team *team, const twi_rnn_forward *job) {
   const twi_rnn_network *network = &job->network;
   const twi_rnn_shape *shape = &network->shape;
   const int64_t count = twi_rnn_output_count(shape);
-  const twi_factor_form form = twi_form_for_rows(shape->steps * shape->batch);
   const char *packed = job->packed;
   const real *input = network->data;
   real *spare = (real *)(job->scratch + job->memory.spare_output);
@@ -141,19 +167,7 @@ tw_status FOR_REAL(twi_cpu_rnn)(twi_team *team, const twi_rnn_forward *job) {
     real *output = job->record                   ? (real *)job->record + layer * count
                    : (shape->layers - layer) & 1 ? job->output
                                                  : spare;
-    const twi_rnn_packing packing = twi_rnn_plan_packing(shape, layer, REAL_BYTES);
-    for (int32_t direction = 0; direction < shape->directions; direction++) {
-      layer_weights weights = packed_weights(shape, layer, packed ? packed : job->scratch, packing);
-      if (packed) {
-        packed += packing.bytes;
-      } else {
-        TWI_TRY(take_weights(team, &weights, shape, network->parameters,
-                             twi_rnn_locate(shape, layer, direction),
-                             twi_rnn_has_chunks(shape) ? TWI_PACKED : form,
-                             form == TWI_WEIGHTS ? TWI_PACKED : form));
-      }
-      TWI_TRY(run_direction(team, job, layer, direction, &weights, input, output));
-    }
+    TWI_TRY(run_layer(team, job, layer, &packed, input, output));
     input = output;
     if (network->dropout && layer + 1 < shape->layers) {
       real *dropped = job->record ? spare : output;

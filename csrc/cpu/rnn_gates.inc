@@ -1,12 +1,16 @@
 // From the gates' sums to the new state. The activations are applied to many vectors at once.
 #include "cpu/rnn_parts.h"
 
+typedef struct layer_weights {
+  twi_factor input, state, projection;
+  real *input_bias, *state_bias;
+} layer_weights;
+
 // One direction of one layer on its way through time.
 typedef struct sweep {
   const twi_rnn_network *network;
   int32_t direction;
-  twi_factor state_weights, projection;
-  const real *state_bias;
+  layer_weights weights;
 
   // The chunk: steps [first_step, end_step), and the sums from their inputs in order of time.
   int64_t first_step, end_step, first_time;

@@ -81,25 +81,11 @@ static tw_status drop_out(twi_team *team, const twi_rnn_network *network, int64_
   return twi_parallel_for(team, count, STREAM_CHUNK, stream_part, &job);
 }
 
-// A chunk of steps can be shared out by sequences, which need not wait for each other, as long as
-// each thread's cache holds the recurrent weights. Otherwise each step is shared out by units.
-enum { CACHED_WEIGHT_BYTES = 384 << 10 };
-
-// The time of one step, in about quarter nanoseconds.
-TWI_INLINE int64_t step_work(const twi_rnn_shape *shape) {
-  const int64_t sums_bytes = shape->gates * shape->hidden * REAL_BYTES;
-  return twi_add_saturated(twi_product_work(shape->batch, sums_bytes * shape->state),
-                           twi_mul_saturated(shape->batch, sums_bytes));
-}
-
-TWI_INLINE bool shares_by_sequences(const twi_rnn_shape *shape) {
-  return shape->gates * shape->hidden * shape->state <= CACHED_WEIGHT_BYTES / REAL_BYTES;
-}
-
 // How many sequences one task takes through `steps` steps.
 TWI_INLINE int64_t sequences_per_task(const twi_team *team, const twi_rnn_shape *shape,
                                       int64_t steps) {
-  const int64_t worth = twi_mul_saturated(step_work(shape), steps) / TWI_LEAST_TASK_WORK;
+  const int64_t worth =
+      twi_mul_saturated(twi_rnn_step_work(shape, REAL_BYTES), steps) / TWI_LEAST_TASK_WORK;
   const int64_t tasks = twi_min(worth, team->threads);
   const int64_t each = tasks > 1 ? twi_max(twi_ceil_div(shape->batch, tasks), 2) : shape->batch;
   return twi_min(each, TWI_RNN_CHUNK_ROWS);
@@ -108,7 +94,7 @@ TWI_INLINE int64_t sequences_per_task(const twi_team *team, const twi_rnn_shape 
 // How many parts one step is cut into. A thread is worth less work than in a lone product, since
 // it is already spinning from the step before.
 TWI_INLINE int64_t parts_per_step(const twi_team *team, const twi_rnn_shape *shape) {
-  const int64_t work = step_work(shape);
+  const int64_t work = twi_rnn_step_work(shape, REAL_BYTES);
   const int64_t worth = twi_min(work / (TWI_LEAST_TASK_WORK / 8),
                                 twi_mul_saturated(work, shape->steps) / TWI_LEAST_TASK_WORK);
   return twi_max(twi_min(worth, team->threads), work / TWI_MOST_TASK_WORK + 1);

@@ -26,9 +26,9 @@ static void advance_blocks(const sweep *s, int64_t step, int64_t row, int64_t ro
       how_many_fit(PASS_BYTES, rows * BLOCK_BYTES, twi_min(end - begin, PASS_BLOCKS));
   const real *from_input =
       s->from_input + ((time - s->first_time) * shape->batch + row) * s->sums_stride;
-  const twi_product product = {.right = s->state_weights,
+  const twi_product product = {.right = s->weights.state,
                                .left = s->hidden[step & 1] + row * s->stride,
-                               .bias = s->state_bias,
+                               .bias = s->weights.state_bias,
                                .result = sums,
                                .rows = rows,
                                .left_stride = s->stride,
@@ -64,7 +64,7 @@ static void advance_rows(const sweep *s, int64_t step, int64_t row, int64_t end_
 }
 
 static twi_product projection_of(const sweep *s, int64_t step, int64_t row, int64_t rows) {
-  return (twi_product){.right = s->projection,
+  return (twi_product){.right = s->weights.projection,
                        .left = s->unprojected + row * s->stride,
                        .result = s->hidden[~step & 1] + row * s->stride,
                        .rows = rows,
@@ -135,9 +135,17 @@ static tw_status advance_by_units(twi_team *team, const sweep *s) {
   return TW_OK;
 }
 
-static tw_status advance_chunk(twi_team *team, sweep *s) {
+static void advance_direction(void *argument, int64_t direction, int64_t end, int32_t worker) {
+  (void)end;
+  sweep *s = (sweep *)argument + direction;
+  advance_sequences(s, 0, s->network->shape.batch, worker);
+}
+
+// `s` is one sweep, or a pair that run side by side.
+static tw_status advance_chunk(twi_team *team, sweep *s, int32_t count) {
   const twi_rnn_shape *shape = &s->network->shape;
-  if (!shares_by_sequences(shape)) return advance_by_units(team, s);
+  if (count > 1) return twi_parallel_for(team, count, 1, advance_direction, s);
+  if (!twi_rnn_shares_by_sequences(shape, REAL_BYTES)) return advance_by_units(team, s);
   const int64_t each = sequences_per_task(team, shape, s->end_step - s->first_step);
   return twi_parallel_for(team, shape->batch, each, advance_sequences, s);
 }

@@ -53,6 +53,19 @@ TWI_INLINE void finish_infer(twi_call *call, uint32_t unread) {
   if (twi_is_half(state->dtype)) state->widening = twi_plan_widening(call, unread);
 }
 
+// The kernel reads each state before it writes it, so a stream's need not be copied. But with
+// TWI_IN_PLACE the core would also let any other input that starts at an output through.
+TWI_INLINE bool only_states_are_in_place(const twi_call *call) {
+  for (int64_t i = 0; i < call->output_count; i++) {
+    if (!twi_is_present(&call->outputs[i])) return false;
+    for (int32_t input = DATA; input <= SEQUENCE_LENGTH; input++) {
+      const bool is_own_state = i > 0 && input == STATE + i - 1;
+      if (!is_own_state && call->inputs[input].data == call->outputs[i].data) return false;
+    }
+  }
+  return true;
+}
+
 static tw_status infer_outputs(twi_call *call, bool records) {
   const tw_rnn_params *p = call->params;
   rnn_state *state = TWI_STATE(call, rnn_state);
@@ -64,9 +77,10 @@ static tw_status infer_outputs(twi_call *call, bool records) {
   if (p->state_outputs && p->mode == TW_RNN_LSTM)
     twi_add_output(call, state->dtype, 3, arrays.cell);
   if (records) twi_add_output(call, computed, 1, &arrays.record);
+  if (!records && only_states_are_in_place(call)) call->abilities = TWI_IN_PLACE;
   state->records = records;
-  state->forward.memory =
-      twi_rnn_plan_forward(&state->network.shape, twi_dtype_size(computed), call->packed);
+  state->forward.memory = twi_rnn_plan_forward(&call->team, &state->network.shape,
+                                               twi_dtype_size(computed), call->packed);
   call->scratch_bytes = state->forward.memory.bytes;
   finish_infer(call, call->packed ? 1u << PARAMETERS : 0);
   return TW_OK;

@@ -242,7 +242,7 @@ int main(void) {
       {TW_RNN_RELU, 3, 7, 17, 33, 3, 2, 0, true, false},
       {TW_RNN_TANH, 2, 197, 2, 3, 2, 1, 0, true, false},
       {TW_RNN_GRU, 1, 1, 19, 70, 2, 2, 0, false, false},
-      {TW_RNN_GRU, 70, 3, 5, 9, 2, 2, 0, true, false},
+      {TW_RNN_GRU, 70, 3, 5, 41, 2, 2, 0, true, false},
       {TW_RNN_GRU, 0, 2, 3, 4, 2, 2, 0, false, false},
       {TW_RNN_GRU, 2, 0, 3, 4, 2, 2, 0, false, false},
       {TW_RNN_GRU, 2, 3, 0, 4, 1, 2, 0, false, false},
