@@ -56,7 +56,7 @@ def test_matches_the_reference(npx, isa, case):
         (410, 1, 3, {"mode": "gru", "state_size": 9, "bidirectional": True}),
         (70, 3, 5, {"mode": "lstm", "state_size": 50, "num_layers": 2, "bidirectional": True}),
         (3, 201, 5, {"mode": "lstm", "state_size": 20, "num_layers": 2}),
-        (30, 14, 8, {"mode": "gru", "state_size": 70}),
+        (30, 14, 8, {"mode": "gru", "state_size": 70, "bidirectional": True}),
         (12, 1, 300, {"mode": "lstm", "state_size": 270, "bidirectional": True}),
         (2, 2, 300, {"mode": "gru", "state_size": 270}),
         (2, 199, 4, {"mode": "rnn_tanh", "state_size": 330}),

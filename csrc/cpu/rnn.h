@@ -41,10 +41,12 @@ TWI_INLINE int64_t twi_rnn_row_bytes(int64_t width, int64_t element_bytes) {
   return twi_pad_saturated(twi_mul_saturated(width, element_bytes), TWI_VECTOR_BYTES);
 }
 
+enum { TWI_RNN_CACHED_BYTES = 384 << 10 };  // of weights, in a core's second-level cache
+
 // A chunk of steps can be shared out by sequences, which need not wait for each other, as long as
 // each thread's cache holds the recurrent weights. Otherwise each step is shared out by units.
 TWI_INLINE bool twi_rnn_shares_by_sequences(const twi_rnn_shape *shape, int64_t size) {
-  return shape->gates * shape->hidden * shape->state * size <= 384 << 10;
+  return shape->gates * shape->hidden * shape->state * size <= TWI_RNN_CACHED_BYTES;
 }
 
 // The time of one step, in about quarter nanoseconds.

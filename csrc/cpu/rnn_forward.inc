@@ -74,12 +74,13 @@ static tw_status find_weights(twi_team *team, const twi_rnn_forward *job, sweep 
 
 // Sets up all but the weights, and loads the initial state.
 static void begin_sweep(sweep *s, const twi_rnn_forward *job, int64_t layer, int32_t direction,
-                        char *scratch, real *output) {
+                        char *scratch, const real *input, real *output) {
   const twi_rnn_network *network = s->network = &job->network;
   const twi_rnn_shape *shape = &network->shape;
   const int64_t batch = shape->batch, state = shape->state, hidden = shape->hidden;
   const bool saves = job->record && shape->gates > 1;
   s->direction = direction;
+  s->input = input;
   s->from_input = (real *)(scratch + job->memory.from_input);
   s->sums_stride = twi_padded_row_bytes(shape->gates, hidden, REAL_BYTES) / REAL_BYTES;
   s->hidden[0] = (real *)(scratch + job->memory.hidden[0]);
@@ -109,26 +110,6 @@ static void end_sweep(const sweep *s, const twi_rnn_forward *job, int64_t layer)
   }
 }
 
-// Moves on to steps [first, end), and multiplies their inputs.
-static tw_status begin_chunk(twi_team *team, sweep *s, const real *input, int64_t first,
-                             int64_t end) {
-  const twi_rnn_shape *shape = &s->network->shape;
-  const int64_t width = s->weights.input.depth;
-  s->first_step = first;
-  s->end_step = end;
-  s->first_time = s->direction ? shape->steps - end : first;
-  const twi_product product = {.right = s->weights.input,
-                               .left = input + s->first_time * shape->batch * width,
-                               .bias = s->weights.input_bias,
-                               .result = s->from_input,
-                               .rows = (end - first) * shape->batch,
-                               .left_stride = width,
-                               .result_stride = s->sums_stride,
-                               .is_padded = true,
-                               .flushes_subnormals = true};
-  return FOR_REAL(twi_multiply)(team, &product);
-}
-
 // Moves *packed past this layer's part of a plan.
 static tw_status run_layer(twi_team *team, const twi_rnn_forward *job, int64_t layer,
                            const char **packed, const real *input, real *output) {
@@ -139,15 +120,12 @@ static tw_status run_layer(twi_team *team, const twi_rnn_forward *job, int64_t l
     sweep sweeps[2];
     for (int32_t i = 0; i < together; i++) {
       char *scratch = job->scratch + i * job->memory.reverse;
-      begin_sweep(&sweeps[i], job, layer, direction + i, scratch, output);
+      begin_sweep(&sweeps[i], job, layer, direction + i, scratch, input, output);
       TWI_TRY(find_weights(team, job, &sweeps[i], layer, *packed, scratch));
       if (*packed) *packed += twi_rnn_plan_packing(shape, layer, REAL_BYTES).bytes;
     }
     for (int64_t step = 0; step < shape->steps; step += chunk) {
-      const int64_t end = twi_min(step + chunk, shape->steps);
-      for (int32_t i = 0; i < together; i++)
-        TWI_TRY(begin_chunk(team, &sweeps[i], input, step, end));
-      TWI_TRY(advance_chunk(team, sweeps, together));
+      TWI_TRY(advance_chunk(team, sweeps, together, step, twi_min(step + chunk, shape->steps)));
       if (team->next_check_ns) TWI_TRY(twi_check_interrupt(team));
     }
     for (int32_t i = 0; i < together; i++) end_sweep(&sweeps[i], job, layer);

@@ -14,7 +14,9 @@ typedef struct sweep {
 
   // The chunk: steps [first_step, end_step), and the sums from their inputs in order of time.
   int64_t first_step, end_step, first_time;
+  const real *input;  // at time 0
   real *from_input;
+  bool sums_lazily;  // each step multiplies its own inputs
   int64_t sums_stride;
 
   // Rows of `stride`, with room for whole vectors. Step s reads hidden[s % 2] and writes the other.

@@ -81,21 +81,24 @@ static tw_status drop_out(twi_team *team, const twi_rnn_network *network, int64_
   return twi_parallel_for(team, count, STREAM_CHUNK, stream_part, &job);
 }
 
+// How many threads pay for `steps` steps between two meetings. That takes less work than in a lone
+// product, since they are still spinning from the steps before.
+TWI_INLINE int64_t threads_for(const twi_team *team, const twi_rnn_shape *shape, int64_t steps) {
+  const int64_t work = twi_rnn_step_work(shape, REAL_BYTES);
+  const int64_t worth = twi_min(twi_mul_saturated(work, steps) / (TWI_LEAST_TASK_WORK / 8),
+                                twi_mul_saturated(work, shape->steps) / TWI_LEAST_TASK_WORK);
+  return twi_min(worth, team->threads);
+}
+
 // How many sequences one task takes through `steps` steps.
 TWI_INLINE int64_t sequences_per_task(const twi_team *team, const twi_rnn_shape *shape,
                                       int64_t steps) {
-  const int64_t worth =
-      twi_mul_saturated(twi_rnn_step_work(shape, REAL_BYTES), steps) / TWI_LEAST_TASK_WORK;
-  const int64_t tasks = twi_min(worth, team->threads);
+  const int64_t tasks = threads_for(team, shape, steps);
   const int64_t each = tasks > 1 ? twi_max(twi_ceil_div(shape->batch, tasks), 2) : shape->batch;
   return twi_min(each, TWI_RNN_CHUNK_ROWS);
 }
 
-// How many parts one step is cut into. A thread is worth less work than in a lone product, since
-// it is already spinning from the step before.
 TWI_INLINE int64_t parts_per_step(const twi_team *team, const twi_rnn_shape *shape) {
-  const int64_t work = twi_rnn_step_work(shape, REAL_BYTES);
-  const int64_t worth = twi_min(work / (TWI_LEAST_TASK_WORK / 8),
-                                twi_mul_saturated(work, shape->steps) / TWI_LEAST_TASK_WORK);
-  return twi_max(twi_min(worth, team->threads), work / TWI_MOST_TASK_WORK + 1);
+  return twi_max(threads_for(team, shape, 1),
+                 twi_rnn_step_work(shape, REAL_BYTES) / TWI_MOST_TASK_WORK + 1);
 }

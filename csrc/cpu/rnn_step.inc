@@ -82,6 +82,21 @@ static void publish_projection(const sweep *s, int64_t step, int64_t row, int64_
   undo_padded_steps(s, c);
 }
 
+// The inputs of `rows` sequences and steps, from sequence `row` at `time` on.
+TWI_INLINE twi_product input_product(const sweep *s, int64_t time, int64_t row, int64_t rows) {
+  const int64_t batch = s->network->shape.batch, width = s->weights.input.depth;
+  return (twi_product){
+      .right = s->weights.input,
+      .left = s->input + (time * batch + row) * width,
+      .bias = s->weights.input_bias,
+      .result = s->from_input + ((time - s->first_time) * batch + row) * s->sums_stride,
+      .rows = rows,
+      .left_stride = width,
+      .result_stride = s->sums_stride,
+      .is_padded = true,
+      .flushes_subnormals = true};
+}
+
 // Takes sequences [begin, end) through the whole chunk.
 static void advance_sequences(void *argument, int64_t begin, int64_t end, int32_t worker) {
   (void)worker;
@@ -89,6 +104,11 @@ static void advance_sequences(void *argument, int64_t begin, int64_t end, int32_
   const twi_rnn_shape *shape = &s->network->shape;
   const v_fpu_mode mode = v_flush_subnormals();
   for (int64_t step = s->first_step; step < s->end_step; step++) {
+    if (s->sums_lazily) {
+      const twi_product product =
+          input_product(s, twi_rnn_time(shape, s->direction, step), begin, end - begin);
+      FOR_REAL(twi_multiply_panels)(&product, 0, INT64_MAX);
+    }
     advance_rows(s, step, begin, end, 0, twi_ceil_div(shape->hidden, PANEL));
     if (!shape->projects) continue;
     const twi_product projection = projection_of(s, step, begin, end - begin);
@@ -141,11 +161,32 @@ static void advance_direction(void *argument, int64_t direction, int64_t end, in
   advance_sequences(s, 0, s->network->shape.batch, worker);
 }
 
-// `s` is one sweep, or a pair that run side by side.
-static tw_status advance_chunk(twi_team *team, sweep *s, int32_t count) {
+// A thread with enough sequences and room for both matrices does better to multiply its own inputs
+// than to fetch their sums from another's cache. The results are the same.
+TWI_INLINE bool should_sum_lazily(const sweep *s, int64_t sequences_each) {
   const twi_rnn_shape *shape = &s->network->shape;
-  if (count > 1) return twi_parallel_for(team, count, 1, advance_direction, s);
-  if (!twi_rnn_shares_by_sequences(shape, REAL_BYTES)) return advance_by_units(team, s);
-  const int64_t each = sequences_per_task(team, shape, s->end_step - s->first_step);
-  return twi_parallel_for(team, shape->batch, each, advance_sequences, s);
+  const int64_t depth = s->weights.input.depth + shape->state;
+  return sequences_each < shape->batch && sequences_each >= TILE_ROWS &&
+         s->weights.input.form == TWI_PACKED &&
+         shape->gates * shape->hidden * depth * REAL_BYTES <= TWI_RNN_CACHED_BYTES;
+}
+
+// Steps [first, end) of one sweep, or of a pair that run side by side.
+static tw_status advance_chunk(twi_team *team, sweep *sweeps, int32_t count, int64_t first,
+                               int64_t end) {
+  const twi_rnn_shape *shape = &sweeps->network->shape;
+  const bool by_sequences = count == 1 && twi_rnn_shares_by_sequences(shape, REAL_BYTES);
+  const int64_t each = by_sequences ? sequences_per_task(team, shape, end - first) : shape->batch;
+  for (sweep *s = sweeps; s < sweeps + count; s++) {
+    s->first_step = first;
+    s->end_step = end;
+    s->first_time = s->direction ? shape->steps - end : first;
+    s->sums_lazily = should_sum_lazily(s, each);
+    if (s->sums_lazily) continue;
+    const twi_product product = input_product(s, s->first_time, 0, (end - first) * shape->batch);
+    TWI_TRY(FOR_REAL(twi_multiply)(team, &product));
+  }
+  if (by_sequences) return twi_parallel_for(team, shape->batch, each, advance_sequences, sweeps);
+  if (count > 1) return twi_parallel_for(team, count, 1, advance_direction, sweeps);
+  return advance_by_units(team, sweeps);
 }
