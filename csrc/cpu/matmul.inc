@@ -235,9 +235,9 @@ tw_status FOR_REAL(twi_multiply)(twi_team *team, const twi_product *p) {
   if (!p->rows || !panels) return TW_OK;
   const int64_t bytes = twi_mul_saturated(panels * PANEL * REAL_BYTES, p->right.depth + 1);
   const int64_t work = twi_product_work(p->rows, bytes);
-  // Two parts for each thread let one that starts late do less.
+  // Several parts for each thread let a fast one help a slow one.
   const int64_t for_threads =
-      team->threads > 1 ? twi_min(work / TWI_LEAST_TASK_WORK, 2 * team->threads) : 1;
+      team->threads > 1 ? twi_min(work / TWI_LEAST_TASK_WORK, 8 * team->threads) : 1;
   const int64_t wanted = twi_max(for_threads, work / TWI_MOST_TASK_WORK + 1);
   if (wanted == 1 && p->rows <= BLOCK_ROWS) {
     multiply_part(p, 0, panels);

@@ -25,6 +25,11 @@ TWI_INLINE int64_t twi_rnn_chunk_steps(const twi_rnn_shape *shape) {
   return rows <= TWI_RNN_CHUNK_ROWS ? shape->steps : twi_max(TWI_RNN_CHUNK_ROWS / shape->batch, 1);
 }
 
+// The extra line keeps the rows of a tile in different sets of the cache.
+TWI_INLINE int64_t twi_rnn_sums_row_bytes(const twi_rnn_shape *shape, int64_t size) {
+  return twi_add_saturated(twi_padded_row_bytes(shape->gates, shape->hidden, size), TWI_CACHE_LINE);
+}
+
 // If so, the input weights are packed once, and not anew by each chunk's product.
 TWI_INLINE bool twi_rnn_has_chunks(const twi_rnn_shape *shape) {
   return shape->steps > 1 && shape->steps * shape->batch > TWI_RNN_CHUNK_ROWS;
@@ -115,7 +120,7 @@ TWI_INLINE twi_rnn_forward_memory twi_rnn_plan_forward(const twi_team *team,
       at.bytes = twi_max(packing.bytes, twi_rnn_plan_packing(shape, shape->layers - 1, size).bytes);
   }
   at.from_input = twi_reserve(&at.bytes, twi_rnn_chunk_steps(shape) * batch,
-                              twi_padded_row_bytes(shape->gates, shape->hidden, size));
+                              twi_rnn_sums_row_bytes(shape, size));
   at.hidden[0] = twi_reserve(&at.bytes, batch, hidden_bytes);
   at.hidden[1] = twi_reserve(&at.bytes, batch, hidden_bytes);
   at.cell = twi_reserve(&at.bytes, shape->mode == TW_RNN_LSTM ? batch : 0, hidden_bytes);
@@ -153,11 +158,6 @@ typedef struct twi_rnn_backward_memory {
   int64_t input_sums_grad, state_sums_grad, inputs, previous, projected_grad, unprojected;  // chunk
   int64_t layer_grads[2], transpose, bytes;
 } twi_rnn_backward_memory;
-
-// The extra line keeps the rows of a tile in different sets of the cache.
-TWI_INLINE int64_t twi_rnn_sums_row_bytes(const twi_rnn_shape *shape, int64_t size) {
-  return twi_add_saturated(twi_rnn_row_bytes(shape->gates * shape->hidden, size), TWI_CACHE_LINE);
-}
 
 TWI_INLINE twi_rnn_backward_memory twi_rnn_plan_backward(const twi_team *team,
                                                          const twi_rnn_network *network,

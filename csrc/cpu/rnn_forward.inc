@@ -13,12 +13,16 @@ TWI_INLINE layer_weights packed_weights(const twi_rnn_shape *shape, int64_t laye
       (real *)(block + at.state_bias)};
 }
 
-static void interleave_bias(real *target, const real *bias, const twi_rnn_shape *shape) {
+// Of `bias`, plus `more` unless that is NULL.
+static void interleave_bias(real *target, const real *bias, const real *more,
+                            const twi_rnn_shape *shape) {
   const int64_t hidden = shape->hidden, gates = shape->gates;
   int64_t done = 0;
   for (int64_t unit = 0; unit < hidden; unit += LANES) {
     for (int64_t gate = 0; gate < gates; gate++, done += LANES) {
-      v_store(target + done, load_up_to(bias + gate * hidden + unit, hidden - unit));
+      const vreal values = load_up_to(bias + gate * hidden + unit, hidden - unit);
+      v_store(target + done,
+              more ? values + load_up_to(more + gate * hidden + unit, hidden - unit) : values);
     }
   }
   for (; done % PANEL; done += LANES) v_store(target + done, (vreal){0});
@@ -37,8 +41,11 @@ TWI_INLINE tw_status take_factor(twi_team *team, twi_factor *factor, const real 
 static tw_status take_weights(twi_team *team, layer_weights *weights, const twi_rnn_shape *shape,
                               const real *parameters, twi_rnn_offsets at,
                               twi_factor_form input_form, twi_factor_form state_form) {
-  interleave_bias(weights->input_bias, parameters + at.input_bias, shape);
-  interleave_bias(weights->state_bias, parameters + at.state_bias, shape);
+  const real *state_bias = parameters + at.state_bias;
+  const bool apart = keeps_sums_apart(shape);
+  interleave_bias(weights->input_bias, parameters + at.input_bias, apart ? NULL : state_bias,
+                  shape);
+  if (apart) interleave_bias(weights->state_bias, state_bias, NULL, shape);
   TWI_TRY(take_factor(team, &weights->input, parameters + at.input_weights, input_form));
   TWI_TRY(take_factor(team, &weights->state, parameters + at.state_weights, state_form));
   if (!shape->projects) return TW_OK;
@@ -82,7 +89,7 @@ static void begin_sweep(sweep *s, const twi_rnn_forward *job, int64_t layer, int
   s->direction = direction;
   s->input = input;
   s->from_input = (real *)(scratch + job->memory.from_input);
-  s->sums_stride = twi_padded_row_bytes(shape->gates, hidden, REAL_BYTES) / REAL_BYTES;
+  s->sums_stride = twi_rnn_sums_row_bytes(shape, REAL_BYTES) / REAL_BYTES;
   s->hidden[0] = (real *)(scratch + job->memory.hidden[0]);
   s->hidden[1] = (real *)(scratch + job->memory.hidden[1]);
   s->cell = (real *)(scratch + job->memory.cell);

@@ -6,6 +6,10 @@ typedef struct layer_weights {
   real *input_bias, *state_bias;
 } layer_weights;
 
+// Only a GRU needs the sums from the input and from the state apart. The others add the recurrent
+// product to the input's sums, which start from both biases.
+TWI_INLINE bool keeps_sums_apart(const twi_rnn_shape *shape) { return shape->mode == TW_RNN_GRU; }
+
 // One direction of one layer on its way through time.
 typedef struct sweep {
   const twi_rnn_network *network;
@@ -44,10 +48,6 @@ TWI_INLINE vreal state_sum(const cells *c, int64_t row, int64_t unit, int gates,
   return v_load(c->from_state + row * c->state_stride + unit * gates + gate * LANES);
 }
 
-TWI_INLINE vreal gate_sum(const cells *c, int64_t row, int64_t unit, int gates, int gate) {
-  return input_sum(c, row, unit, gates, gate) + state_sum(c, row, unit, gates, gate);
-}
-
 TWI_INLINE real *state_row(const sweep *s, const cells *c, real *state, int64_t row) {
   return state + (c->row + row) * s->stride + c->unit;
 }
@@ -63,7 +63,7 @@ TWI_INLINE real *saved_row(const sweep *s, const cells *c, int64_t row) {
 TWI_INLINE void run_plain_cells(const cells *c, bool is_relu, vreal *results) {
   int64_t count = 0;
   for (int64_t row = 0; row < c->rows; row++) {
-    for (int64_t i = 0; i < c->units; i += LANES) results[count++] = gate_sum(c, row, i, 1, 0);
+    for (int64_t i = 0; i < c->units; i += LANES) results[count++] = input_sum(c, row, i, 1, 0);
   }
   for (int64_t n = 0; is_relu && n < count; n++) results[n] = twi_relu(results[n]);
   if (!is_relu) tanh_vectors(results, count);
@@ -76,10 +76,10 @@ TWI_INLINE void run_lstm_cells(const sweep *s, const cells *c, vreal *results) {
   int64_t count = 0;
   for (int64_t row = 0; row < c->rows; row++) {
     for (int64_t i = 0; i < c->units; i += LANES, count++) {
-      sigmoids[3 * count] = gate_sum(c, row, i, 4, 0);
-      sigmoids[3 * count + 1] = gate_sum(c, row, i, 4, 1);
-      results[count] = gate_sum(c, row, i, 4, 2);
-      sigmoids[3 * count + 2] = gate_sum(c, row, i, 4, 3);
+      sigmoids[3 * count] = input_sum(c, row, i, 4, 0);
+      sigmoids[3 * count + 1] = input_sum(c, row, i, 4, 1);
+      results[count] = input_sum(c, row, i, 4, 2);
+      sigmoids[3 * count + 2] = input_sum(c, row, i, 4, 3);
     }
   }
   tanh_vectors(results, count);
@@ -117,8 +117,8 @@ TWI_INLINE void run_gru_cells(const sweep *s, const cells *c, vreal *results) {
   int64_t count = 0;
   for (int64_t row = 0; row < c->rows; row++) {
     for (int64_t i = 0; i < c->units; i += LANES, count++) {
-      sigmoids[2 * count] = gate_sum(c, row, i, 3, 0);
-      sigmoids[2 * count + 1] = gate_sum(c, row, i, 3, 1);
+      sigmoids[2 * count] = input_sum(c, row, i, 3, 0) + state_sum(c, row, i, 3, 0);
+      sigmoids[2 * count + 1] = input_sum(c, row, i, 3, 1) + state_sum(c, row, i, 3, 1);
     }
   }
   sigmoid_vectors(sigmoids, 2 * count);

@@ -99,6 +99,9 @@ TWI_INLINE int64_t sequences_per_task(const twi_team *team, const twi_rnn_shape 
 }
 
 TWI_INLINE int64_t parts_per_step(const twi_team *team, const twi_rnn_shape *shape) {
-  return twi_max(threads_for(team, shape, 1),
-                 twi_rnn_step_work(shape, REAL_BYTES) / TWI_MOST_TASK_WORK + 1);
+  const int64_t work = twi_rnn_step_work(shape, REAL_BYTES), threads = threads_for(team, shape, 1);
+  // Several parts for each thread let a fast one help a slow one.
+  const int64_t each =
+      threads > 1 ? twi_max(twi_min(work / threads / (TWI_LEAST_TASK_WORK / 2), 4), 1) : 1;
+  return twi_max(twi_max(threads, 1) * each, work / TWI_MOST_TASK_WORK + 1);
 }

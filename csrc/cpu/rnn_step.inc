@@ -24,25 +24,27 @@ static void advance_blocks(const sweep *s, int64_t step, int64_t row, int64_t ro
   const int64_t time = twi_rnn_time(shape, s->direction, step), gates = shape->gates;
   const int64_t at_once =
       how_many_fit(PASS_BYTES, rows * BLOCK_BYTES, twi_min(end - begin, PASS_BLOCKS));
-  const real *from_input =
-      s->from_input + ((time - s->first_time) * shape->batch + row) * s->sums_stride;
-  const twi_product product = {.right = s->weights.state,
-                               .left = s->hidden[step & 1] + row * s->stride,
-                               .bias = s->weights.state_bias,
-                               .result = sums,
-                               .rows = rows,
-                               .left_stride = s->stride,
-                               .result_stride = at_once * gates * PANEL,
-                               .is_padded = true,
-                               .runs_backwards = step & 1};
+  const bool apart = keeps_sums_apart(shape);
+  real *from_input = s->from_input + ((time - s->first_time) * shape->batch + row) * s->sums_stride;
+  twi_product product = {.right = s->weights.state,
+                         .left = s->hidden[step & 1] + row * s->stride,
+                         .bias = s->weights.state_bias,
+
+                         .rows = rows,
+                         .left_stride = s->stride,
+                         .result_stride = apart ? at_once * gates * PANEL : s->sums_stride,
+                         .is_padded = true,
+                         .adds = !apart,
+                         .runs_backwards = step & 1};
   for (int64_t left = end - begin, taken; left > 0; left -= taken) {
     taken = twi_min(left, at_once);
     const int64_t block = step & 1 ? begin + left - taken : end - left, unit = block * PANEL;
+    real *result = product.result = apart ? sums : from_input + unit * gates;
     FOR_REAL(twi_multiply_panels)(&product, block * gates, (block + taken) * gates);
     const int64_t group = how_many_fit(MOST_CELLS, taken * PANEL_VECTORS, rows);
     for (int64_t done = 0; done < rows; done += group) {
       const cells c = {.from_input = from_input + done * s->sums_stride + unit * gates,
-                       .from_state = sums + done * product.result_stride,
+                       .from_state = result + done * product.result_stride,
                        .input_stride = s->sums_stride,
                        .state_stride = product.result_stride,
                        .step = step,
