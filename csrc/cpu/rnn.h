@@ -25,6 +25,11 @@ TWI_INLINE int64_t twi_rnn_chunk_steps(const twi_rnn_shape *shape) {
   return rows <= TWI_RNN_CHUNK_ROWS ? shape->steps : twi_max(TWI_RNN_CHUNK_ROWS / shape->batch, 1);
 }
 
+// The extra line keeps the rows of a tile in different sets of the cache.
+TWI_INLINE int64_t twi_rnn_sums_row_bytes(const twi_rnn_shape *shape, int64_t size) {
+  return twi_add_saturated(twi_padded_row_bytes(shape->gates, shape->hidden, size), TWI_CACHE_LINE);
+}
+
 // If so, the input weights are packed once, and not anew by each chunk's product.
 TWI_INLINE bool twi_rnn_has_chunks(const twi_rnn_shape *shape) {
   return shape->steps > 1 && shape->steps * shape->batch > TWI_RNN_CHUNK_ROWS;
@@ -41,7 +46,31 @@ TWI_INLINE int64_t twi_rnn_row_bytes(int64_t width, int64_t element_bytes) {
   return twi_pad_saturated(twi_mul_saturated(width, element_bytes), TWI_VECTOR_BYTES);
 }
 
+enum { TWI_RNN_CACHED_BYTES = 384 << 10 };  // of weights, in a core's second-level cache
+
+// A chunk of steps can be shared out by sequences, which need not wait for each other, as long as
+// each thread's cache holds the recurrent weights. Otherwise each step is shared out by units.
+TWI_INLINE bool twi_rnn_shares_by_sequences(const twi_rnn_shape *shape, int64_t size) {
+  return shape->gates * shape->hidden * shape->state * size <= TWI_RNN_CACHED_BYTES;
+}
+
+// The time of one step, in about quarter nanoseconds.
+TWI_INLINE int64_t twi_rnn_step_work(const twi_rnn_shape *shape, int64_t size) {
+  const int64_t sums_bytes = shape->gates * shape->hidden * size;
+  return twi_add_saturated(twi_product_work(shape->batch, sums_bytes * shape->state),
+                           twi_mul_saturated(shape->batch, sums_bytes));
+}
+
 // ---- Forward
+
+// With too few sequences to share out, each direction can still have a thread.
+TWI_INLINE bool twi_rnn_pairs_directions(const twi_team *team, const twi_rnn_shape *shape,
+                                         int64_t size) {
+  return shape->directions == 2 && team->threads > 1 && shape->batch <= 8 &&
+         twi_rnn_shares_by_sequences(shape, size) &&
+         twi_rnn_step_work(shape, size) * twi_min(shape->steps, TWI_RNN_CHUNK_ROWS) >=
+             TWI_LEAST_TASK_WORK;
+}
 
 // One direction of one layer, packed: offsets in bytes.
 typedef struct twi_rnn_packing {
@@ -72,10 +101,13 @@ TWI_INLINE int64_t twi_rnn_packed_bytes(const twi_rnn_shape *shape, int64_t size
 
 // Offsets into the scratch, in bytes. Without a plan it starts with part of a twi_rnn_packing.
 typedef struct twi_rnn_forward_memory {
-  int64_t from_input, hidden[2], cell, unprojected, spare_output, bytes;
+  int64_t from_input, hidden[2], cell, unprojected;
+  int64_t reverse;  // of a second copy of all the above if the directions run side by side, else 0
+  int64_t spare_output, bytes;
 } twi_rnn_forward_memory;
 
-TWI_INLINE twi_rnn_forward_memory twi_rnn_plan_forward(const twi_rnn_shape *shape, int64_t size,
+TWI_INLINE twi_rnn_forward_memory twi_rnn_plan_forward(const twi_team *team,
+                                                       const twi_rnn_shape *shape, int64_t size,
                                                        bool is_packed) {
   const int64_t rows = shape->steps * shape->batch, batch = shape->batch;
   const int64_t hidden_bytes = twi_rnn_row_bytes(shape->hidden, size);
@@ -88,11 +120,12 @@ TWI_INLINE twi_rnn_forward_memory twi_rnn_plan_forward(const twi_rnn_shape *shap
       at.bytes = twi_max(packing.bytes, twi_rnn_plan_packing(shape, shape->layers - 1, size).bytes);
   }
   at.from_input = twi_reserve(&at.bytes, twi_rnn_chunk_steps(shape) * batch,
-                              twi_padded_row_bytes(shape->gates, shape->hidden, size));
+                              twi_rnn_sums_row_bytes(shape, size));
   at.hidden[0] = twi_reserve(&at.bytes, batch, hidden_bytes);
   at.hidden[1] = twi_reserve(&at.bytes, batch, hidden_bytes);
   at.cell = twi_reserve(&at.bytes, shape->mode == TW_RNN_LSTM ? batch : 0, hidden_bytes);
   at.unprojected = twi_reserve(&at.bytes, shape->projects ? batch : 0, hidden_bytes);
+  if (twi_rnn_pairs_directions(team, shape, size)) at.reverse = twi_reserve(&at.bytes, 1, at.bytes);
   at.spare_output =
       twi_reserve(&at.bytes, shape->layers > 1 ? twi_rnn_output_count(shape) : 0, size);
   return at;
@@ -125,11 +158,6 @@ typedef struct twi_rnn_backward_memory {
   int64_t input_sums_grad, state_sums_grad, inputs, previous, projected_grad, unprojected;  // chunk
   int64_t layer_grads[2], transpose, bytes;
 } twi_rnn_backward_memory;
-
-// The extra line keeps the rows of a tile in different sets of the cache.
-TWI_INLINE int64_t twi_rnn_sums_row_bytes(const twi_rnn_shape *shape, int64_t size) {
-  return twi_add_saturated(twi_rnn_row_bytes(shape->gates * shape->hidden, size), TWI_CACHE_LINE);
-}
 
 TWI_INLINE twi_rnn_backward_memory twi_rnn_plan_backward(const twi_team *team,
                                                          const twi_rnn_network *network,
