@@ -16,7 +16,7 @@ target_compile_definitions(twinops_internal INTERFACE _GNU_SOURCE)
 # traps changes no value, and lets loops with square roots and comparisons vectorise.
 target_compile_options(twinops_internal INTERFACE
   -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -fopenmp-simd
-  -fno-semantic-interposition)
+  -fno-semantic-interposition $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 
 macro(add_isa name)
   add_library(twinops_${name} OBJECT ${cpu_sources})
