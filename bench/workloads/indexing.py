@@ -25,7 +25,7 @@ WORKLOADS = [
         {
             # PyTorch takes and gives only int64, so the same work needs both conversions.
             "torch": "F.one_hot(x.long(), 2).float()",
-            "onnxruntime": _onnx_one_hot("x", 2),
+            "onnxruntime": _onnx_one_hot("x.astype(np.int64)", 2),
             "mxnet": _SMALL_ONE_HOT,
         },
         small=True,

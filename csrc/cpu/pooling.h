@@ -10,17 +10,23 @@ typedef enum twi_pooling_pass {
   TWI_POOLING_BACKWARD,
 } twi_pooling_pass;
 
-// Each has a file, cpu/pooling_<method>.inc.
+// Each with the file cpu/pooling_*.inc that has it.
 typedef enum twi_pooling_method {
-  TWI_BY_ROWS,       // forward: a tile of rows at a time, one axis after another
-  TWI_BY_WINDOWS,    // forward: a window at a time, for large ones
-  TWI_BY_SPREADING,  // backward, for the sums
-  TWI_BY_ROUTING,    // backward, for max
+  TWI_BY_ROWS,        // rows: forward, a tile at a time and one axis after another
+  TWI_BY_WINDOWS,     // windows: forward, for large windows
+  TWI_BY_PIXELS,      // pixels: forward, for small windows over many channels
+  TWI_BY_COLLECTING,  // pixels: backward, for the same
+  TWI_BY_SPREADING,   // spreading: backward, for the sums
+  TWI_BY_ROUTING,     // routing: backward, for max
 } twi_pooling_method;
 
 enum {
-  TWI_SWEEP_VECTORS = 4,     // that the pass along a row reduces at once
-  TWI_WINDOW_CHANNELS = 512  // that TWI_BY_WINDOWS reduces at once
+  TWI_SWEEP_VECTORS = 4,      // that TWI_BY_ROWS reduces at once along a row
+  TWI_WINDOW_CHANNELS = 512,  // that TWI_BY_WINDOWS reduces at once
+  TWI_PIXEL_VECTORS = 4,      // the least that a pixel must fill, for the two methods by pixels
+  TWI_PIXEL_COLUMNS = 128,    // the widest of their tiles
+  TWI_PIXEL_PLACES = 1024,    // the maxima that TWI_BY_PIXELS finds at once, if a pixel has fewer
+  TWI_MOST_COLLECTED = 16,    // the most windows that may read a cell, for TWI_BY_COLLECTING
 };
 
 // Where one vector of a tile's results comes from and goes to, in elements.
@@ -39,8 +45,9 @@ typedef struct twi_tiling {
   int64_t columns, across, rows, block_rows, all_rows;
   int64_t pitch;  // the elements from one folded row to the next
   int64_t folded_count;
+  bool decimates;  // reduce the window at every cell of a row, then pick out the wanted ones
   // Offsets in a worker's scratch, which starts with the folded rows.
-  int64_t folded_places, results, result_places, column_table, row_table, steps;
+  int64_t folded_places, reduced, results, result_places, column_table, row_table, steps;
 } twi_tiling;
 
 typedef struct twi_pooling_plan {
@@ -76,8 +83,8 @@ typedef struct twi_pooling_job {
 } twi_pooling_job;
 
 // For a pass whose result is not empty. Only the scratch depends on `threads`.
-typedef void twi_pooling_planner(const twi_pooling *pooling, twi_pooling_pass pass, int32_t threads,
-                                 twi_pooling_plan *plan);
+typedef void twi_pooling_planner(const twi_pooling *pooling, twi_pooling_pass pass, bool adds,
+                                 int32_t threads, twi_pooling_plan *plan);
 TWI_DECLARE_KERNEL(twi_pooling_planner, twi_cpu_plan_pooling);
 
 // The first also serves the half floats.

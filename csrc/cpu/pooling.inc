@@ -1,5 +1,5 @@
-// What the pooling methods share, for one type `real`: reading terms, folding rows of them into one
-// and writing results. The methods are included at the end.
+// What the pooling methods share, for one type `real`: reading terms, walking rows and writing
+// results. The methods are included at the end.
 #include "core/cast.h"
 #include "cpu/pooling.h"
 #include "cpu/row.h"
@@ -10,6 +10,16 @@ enum { LANES = V_BYTES / sizeof(real) };
 // each maximum: a small whole number, kept as a real so that it moves as the values do.
 typedef enum reduction { SUM, MAX, ARGMAX } reduction;
 #define NOWHERE ((real)INFINITY)
+
+// Elements of a 32-bit record, as many as a vector has reals.
+typedef uint32_t voffsets __attribute__((vector_size(LANES * sizeof(uint32_t))));
+typedef int32_t vsigned_offsets __attribute__((vector_size(sizeof(voffsets))));
+
+TWI_INLINE voffsets lane_numbers(void) {
+  voffsets numbers = {0};
+  for (int i = 0; i < LANES; i++) numbers[i] = (uint32_t)i;
+  return numbers;
+}
 
 static reduction reduction_of(const twi_pooling_job *job) {
   if (job->pooling->type != TW_POOL_MAX) return SUM;
@@ -88,84 +98,24 @@ TWI_INLINE vreal read_clipped(bool plain, reader in, int64_t at) {
   return read_vector(plain, in, at);
 }
 
-// ---- Folding rows
+// ---- Prefetching
 
-// The rows to fold into one: `slices` groups of `rows`, at least one of each. A step is in
-// elements, and a place is what that step adds to the place of a maximum.
-typedef struct row_set {
-  int64_t slices, slice_step, rows, row_step;
-  real slice_place, row_place;
-} row_set;
+// Memory idles while a loop works in the cache, unless that loop asks for what the next one needs.
+// The range may run past an array, so it is not made of pointers.
+enum { PREFETCHED_ELEMENTS = 1 << 16 };  // a smaller array is likely to be in cache already
 
-// Folds `count` vectors, a constant up to 4. They are adjacent, but that the last is `last` after
-// the first. With `few` set there is one vector, of which only `few` lanes are data.
-TWI_INLINE void fold_vectors(reduction how, bool plain, int count, int64_t few, real *values,
-                             real *places, reader in, int64_t at, row_set set, int64_t last) {
-  vreal total[4], best_place[4], slice_place = {0}, place = {0};
-  for (int i = 0; i < count; i++) {
-    const int64_t from = at + (i == count - 1 ? last : i * LANES);
-    total[i] = few ? read_clipped(plain, in, from) : read_vector(plain, in, from);
-    best_place[i] = place;
-  }
-  for (int64_t slices = set.slices, rows = set.rows - 1, row = at;;) {
-    if (rows) {
-      rows--;
-      row += set.row_step;
-      place += set.row_place;
-    } else if (--slices) {
-      rows = set.rows - 1;
-      row = at += set.slice_step;
-      place = slice_place += set.slice_place;
-    } else {
-      break;
-    }
-    for (int i = 0; i < count; i++) {
-      const int64_t from = row + (i == count - 1 ? last : i * LANES);
-      const vreal term = few ? read_clipped(plain, in, from) : read_vector(plain, in, from);
-      if (how == ARGMAX) {
-        const vmask beats = (vmask)(~(term <= total[i]) & (total[i] == total[i]));
-        best_place[i] = v_select(beats, place, best_place[i]);
-        total[i] = v_select(beats, term, total[i]);
-      } else {
-        total[i] = combine(how, total[i], term);
-      }
-    }
-  }
-  if (few) {
-    total[0] = v_select(first_lanes(few), total[0], v_splat(identity_of(how)));
-    best_place[0] = v_select(first_lanes(few), best_place[0], v_splat(NOWHERE));
-  }
-  for (int i = 0; i < count; i++) {
-    const int64_t to = i == count - 1 ? last : i * LANES;
-    v_store(values + to, total[i]);
-    if (how == ARGMAX) v_store(places + to, best_place[i]);
-  }
+typedef struct prefetcher {
+  uintptr_t next;
+  int64_t lines;  // for each step of the loop
+} prefetcher;
+
+TWI_INLINE void prefetch_step(prefetcher *ahead) {
+  for (int64_t i = 0; i < ahead->lines; i++, ahead->next += TWI_CACHE_LINE)
+    __builtin_prefetch((const void *)ahead->next);
 }
 
-// values[i] is the reduction of element at + i of each row, for i below `length`, which is
-// positive. If that is less than a vector, the rest of the vector gets the identity.
-TWI_INLINE void fold_rows(reduction how, bool plain, real *values, real *places, reader in,
-                          int64_t at, row_set set, int64_t length) {
-  if (length < LANES) {
-    if (length <= 0) __builtin_unreachable();
-    fold_vectors(how, plain, 1, length, values, places, in, at, set, 0);
-    return;
-  }
-  // A last vector that would overrun moves back, and folds some elements a second time.
-  const int most = plain && how != ARGMAX ? 4 : 2;
-  int64_t done = 0;
-  for (; length - done > (most - 1) * LANES; done += most * LANES) {
-    fold_vectors(how, plain, most, 0, values + done, places + done, in, at + done, set,
-                 twi_min(most * LANES, length - done) - LANES);
-  }
-  const int64_t last = length - done - LANES;
-  if (most == 4 && last > LANES) {
-    fold_vectors(how, plain, 3, 0, values + done, places + done, in, at + done, set, last);
-  } else if (most == 4 && last > 0) {
-    fold_vectors(how, plain, 2, 0, values + done, places + done, in, at + done, set, last);
-  } else if (last > -LANES) {
-    fold_vectors(how, plain, 1, 0, values + done, places + done, in, at + done, set, last);
-  }
+TWI_INLINE void prefetch_beyond(const void *address, int64_t bytes) {
+  __builtin_prefetch((const void *)((uintptr_t)address + (uintptr_t)bytes));
 }
 
 // ---- Writing
@@ -180,7 +130,10 @@ TWI_INLINE void copy_reals(real *target, const real *source, int64_t count) {
     v_store_partial(target, v_load(source), count);
     return;
   }
-  for (int64_t i = 0; i < count - LANES; i += LANES) v_store(target + i, v_load(source + i));
+  for (int64_t i = 0; i < count - LANES; i += LANES) {
+    prefetch_beyond(target + i, 4096);
+    v_store(target + i, v_load(source + i));
+  }
   v_store(target + count - LANES, v_load(source + count - LANES));
 }
 
@@ -198,6 +151,32 @@ TWI_INLINE void write_results(const twi_pooling_job *job, int64_t at, const real
     copy_reals((real *)job->target + at, results, count);
   } else {
     convert_results(job, at, results, REAL_DTYPE, count);
+  }
+}
+
+// Records that maximum i is at origin + i * step + places[i] in its plane.
+TWI_INLINE void write_record(const twi_pooling_job *job, int64_t at, const real *places,
+                             int64_t count, int64_t origin, int32_t step) {
+  if (twi_record_dtype(job->pooling) == TW_INT64) {
+    int64_t *record = (int64_t *)job->record + at;
+    for (int64_t i = 0; i < count; i++)
+      record[i] = places[i] < NOWHERE ? origin + i * step + (int32_t)places[i] : -1;
+    return;
+  }
+  voffsets origins = lane_numbers() * (uint32_t)step + (uint32_t)origin;
+  for (int64_t i = 0; i < count; i += LANES, origins += (uint32_t)(LANES * step)) {
+    const vreal place = v_load(places + i);
+    const vmask is_found = (vmask)(place < NOWHERE);
+    const voffsets offsets = (origins + (voffsets) __builtin_convertvector(
+                                            (vreal)((vmask)place & is_found), vsigned_offsets)) |
+                             ~__builtin_convertvector(is_found, voffsets);
+    if (i + LANES <= count) {
+      memcpy(job->record + 4 * (at + i), &offsets, sizeof offsets);
+    } else {
+      vu32 padded = {0};
+      memcpy(&padded, &offsets, sizeof offsets);
+      v_store_bits_partial(job->record + 4 * (at + i), padded, count - i);
+    }
   }
 }
 
@@ -228,6 +207,8 @@ TWI_INLINE real row_divisor(const twi_pooling *p, int64_t depth, int64_t height)
          (real)twi_window_divisor(&p->axes[1], height, p->counts_padding);
 }
 
+#include "cpu/pooling_fold.inc"
+#include "cpu/pooling_pixels.inc"
 #include "cpu/pooling_routing.inc"
 #include "cpu/pooling_rows.inc"
 #include "cpu/pooling_spreading.inc"
@@ -236,8 +217,10 @@ TWI_INLINE real row_divisor(const twi_pooling *p, int64_t depth, int64_t height)
 tw_status TWI_ISA(POOLING_KERNEL)(twi_team *team, const twi_pooling_job *job) {
   const twi_pooling_plan *plan = job->plan;
   if (plan->method == TWI_BY_WINDOWS) return pool_by_windows(team, job);
-  twi_task *task = plan->method == TWI_BY_ROWS      ? pool_blocks
-                   : plan->method == TWI_BY_ROUTING ? route_items
-                                                    : spread_blocks;
-  return twi_parallel_for(team, plan->items, plan->chunk, task, (void *)job);
+  static twi_task *const tasks[] = {
+      [TWI_BY_ROWS] = pool_blocks,          [TWI_BY_PIXELS] = pool_pixels,
+      [TWI_BY_SPREADING] = spread_blocks,   [TWI_BY_ROUTING] = route_items,
+      [TWI_BY_COLLECTING] = collect_pixels,
+  };
+  return twi_parallel_for(team, plan->items, plan->chunk, tasks[plan->method], (void *)job);
 }

@@ -5,10 +5,11 @@
 
 enum {
   TILE_BYTES = 4096,        // of folded rows: they stay in the first-level cache
-  BAND_BYTES = 32768,       // of a max pooling's gradient, cleared and filled while it is in cache
-  CHUNK_COST = 1 << 15,     // some tens of microseconds
+  BAND_BYTES = 16384,       // of a max pooling's gradient, cleared and filled while it is in cache
+  CHUNK_COST = 1 << 16,     // some tens of microseconds
   LONGEST_FOLD = 4096,      // terms that are added in the data's own precision
   WIDEST_WINDOW = 1 << 15,  // elements of a folded row under one window
+  MOST_PIXEL_TERMS = 16,    // more are more streams than a prefetcher follows
   EXACT_PLACES = 1 << 24,   // the whole numbers that a float holds
   MOST_PARTIAL_RESULTS = 1 << 14,
 };
@@ -65,17 +66,56 @@ static void cut_columns(const twi_pooling *p, twi_tiling *tiling, int64_t all, i
 static void cut_rows(const twi_pooling *p, twi_pooling_plan *plan, int64_t row_elements,
                      double row_cost) {
   twi_tiling *tiling = &plan->tiling;
-  const int64_t wanted = twi_min(per_chunk(row_cost), tiling->all_rows);
+  // With one axis the rows share nothing, so long ones are best read from end to end.
+  const bool goes_across = tiling->across > 1 && tiling->all_rows == p->planes;
+  const int64_t wanted = goes_across ? 1 : twi_min(per_chunk(row_cost), tiling->all_rows);
   const int64_t fitting = TILE_BYTES / (row_elements * real_size(p));
   tiling->rows = tiling->across == 1 ? twi_max(twi_min(fitting, wanted), 1) : 1;
   tiling->block_rows = wanted;
   const bool is_one_block = wanted == tiling->all_rows;
   plan->items = (is_one_block ? 1 : twi_ceil_div(tiling->all_rows, wanted)) * tiling->across;
-  plan->chunk = is_one_block ? per_chunk(row_cost * (double)wanted) : 1;
+  plan->chunk = is_one_block || goes_across ? per_chunk(row_cost * (double)wanted) : 1;
   set_work(plan, row_cost * (double)tiling->all_rows * (double)tiling->across);
 }
 
+// Small planes go several to a tile, and whole. Such a tile may be twice the usual size.
+static void align_to_planes(twi_pooling_plan *plan, int64_t plane_rows) {
+  twi_tiling *tiling = &plan->tiling;
+  const int64_t rows = twi_min(2 * tiling->rows, tiling->block_rows);
+  if (tiling->rows == 1 || rows < 2 * plane_rows) return;
+  tiling->rows = rows - rows % plane_rows;
+  if (tiling->block_rows == tiling->all_rows) return;
+  tiling->block_rows -= tiling->block_rows % tiling->rows;
+  plan->items = twi_ceil_div(tiling->all_rows, tiling->block_rows);
+}
+
+// ---- By pixels, in both directions
+
+static bool has_wide_plain_pixels(const twi_pooling *p, bool adds) {
+  return p->channels >= TWI_PIXEL_VECTORS * lanes_of(p) && p->channels <= WIDEST_WINDOW &&
+         !twi_is_half(p->dtype) && p->power == 1 && !adds;
+}
+
+// Each of the result's `rows` by `columns` pixels is made from `terms` others.
+static void plan_pixels(const twi_pooling *p, twi_pooling_plan *plan, int64_t rows, int64_t columns,
+                        int64_t terms) {
+  plan->tiling.all_rows = rows;
+  cut_columns(p, &plan->tiling, columns, TWI_PIXEL_COLUMNS);
+  cut_rows(p, plan, p->channels,
+           (double)(plan->tiling.columns * vectors_for(p, p->channels) * (terms + 1)));
+}
+
 // ---- Forward
+
+// Whether reading each window's cells costs little more than folding one axis at a time would.
+static bool pixels_pay(const twi_pooling *p) {
+  const twi_window_axis *axes = p->axes;
+  const int64_t rows = cells_read(&axes[1]), columns = cells_read(&axes[2]);
+  const bool is_flat =
+      axes[0].size == 1 && axes[0].windows == 1 && !axes[0].pad && axes[0].kernel == 1;
+  if (!is_flat || rows * columns > MOST_PIXEL_TERMS) return false;
+  return rows * columns <= (rows + 2) * twi_min(axes[2].stride, columns) + columns + 2;
+}
 
 static bool rows_can_do(const twi_pooling *p, bool records) {
   const twi_window_axis *axes = p->axes;
@@ -99,19 +139,25 @@ static double plan_rows(const twi_pooling *p, bool records, twi_pooling_plan *pl
   const bool by_pixel = axis->stride > 1 && channels > 1;
   const int64_t spots =
       by_pixel ? tiling->columns * vectors_for(p, channels) : vectors_for(p, width);
-  const int64_t loads = channels > 1 ? 1 : axis->stride <= 2 ? axis->stride : lanes_of(p);
-  const double cost =
-      (double)(8 + (rows_read(p) + 1) * vectors_for(p, span) + spots * (axis->kernel * loads + 2));
+  const int64_t loads = channels > 1 ? 1 : axis->stride <= 2 ? axis->stride : 2 * lanes_of(p);
+  const int64_t direct = spots * axis->kernel * loads;
+  const int64_t decimated = vectors_for(p, span) * (axis->kernel + 1) + spots * loads;
+  tiling->decimates = channels == 1 && axis->stride > 2 && !records && decimated < direct;
+  const double cost = (double)(8 + (rows_read(p) + 1) * vectors_for(p, span) + 2 * spots +
+                               (tiling->decimates ? decimated : direct));
   tiling->pitch = whole_vectors(p, span);
   tiling->all_rows = p->planes * p->axes[0].windows * p->axes[1].windows;
   cut_rows(p, plan, tiling->pitch, cost);
+  align_to_planes(plan, p->axes[0].windows * p->axes[1].windows);
 
   const int64_t overrun = lanes_of(p) * (channels == 1 ? axis->stride : 1);
   const int64_t results = tiling->rows * width + lanes_of(p);
   const bool has_tables = records || p->type == TW_POOL_AVG;
-  tiling->folded_count = tiling->rows * tiling->pitch + overrun;
+  tiling->folded_count = tiling->rows * tiling->pitch + overrun + lanes_of(p);
+  if (tiling->decimates) tiling->folded_count += TWI_SWEEP_VECTORS * lanes_of(p) + axis->kernel;
   reserve(plan, tiling->folded_count, size);
   tiling->folded_places = records ? reserve(plan, tiling->folded_count, size) : 0;
+  tiling->reduced = tiling->decimates ? reserve(plan, tiling->folded_count, size) : 0;
   tiling->results = reserve(plan, results, size);
   tiling->result_places = records ? reserve(plan, results, size) : 0;
   tiling->column_table = has_tables ? reserve(plan, width + lanes_of(p), size) : 0;
@@ -135,7 +181,7 @@ static void plan_windows(const twi_pooling *p, twi_pooling_plan *plan) {
   plan->windows.channel_blocks = twi_ceil_div(p->channels, TWI_WINDOW_CHANNELS);
   plan->items = outputs / p->channels * plan->windows.channel_blocks;
   const double cost = window_cost(p) / (double)plan->windows.channel_blocks;
-  plan->chunk = per_chunk(cost);
+  plan->chunk = per_chunk(4 * cost);  // with no tables to set up, small chunks share out better
   set_work(plan, cost * (double)plan->items);
 
   int32_t longest = 0;
@@ -150,7 +196,14 @@ static void plan_windows(const twi_pooling *p, twi_pooling_plan *plan) {
         plan->windows.pieces * outputs * (int64_t)(sizeof(double) + sizeof(int64_t));
 }
 
-static void plan_forward(const twi_pooling *p, bool records, twi_pooling_plan *plan) {
+static void plan_forward(const twi_pooling *p, bool records, bool adds, twi_pooling_plan *plan) {
+  if (has_wide_plain_pixels(p, adds) && pixels_pay(p) && rows_can_do(p, records)) {
+    if (records) reserve(plan, 2 * twi_max(p->channels, TWI_PIXEL_PLACES), real_size(p));
+    plan->method = TWI_BY_PIXELS;
+    plan_pixels(p, plan, p->planes * p->axes[1].windows, p->axes[2].windows,
+                rows_read(p) * cells_read(&p->axes[2]));
+    return;
+  }
   plan->method = TWI_BY_ROWS;
   if (!rows_can_do(p, records) ||
       plan_rows(p, records, plan) > window_cost(p) * (double)p->axes[2].windows) {
@@ -159,6 +212,15 @@ static void plan_forward(const twi_pooling *p, bool records, twi_pooling_plan *p
 }
 
 // ---- Backward
+
+static int64_t windows_per_cell(const twi_pooling *p) {
+  return windows_reading(&p->axes[0], 1) * windows_reading(&p->axes[1], 1) *
+         windows_reading(&p->axes[2], 1);
+}
+
+static bool collecting_pays(const twi_pooling *p) {
+  return windows_per_cell(p) <= TWI_MOST_COLLECTED && twi_record_dtype(p) == TW_INT32;
+}
 
 static void plan_spreading(const twi_pooling *p, twi_pooling_plan *plan) {
   const twi_window_axis *axis = &p->axes[2];
@@ -183,17 +245,18 @@ static void plan_spreading(const twi_pooling *p, twi_pooling_plan *plan) {
                       (double)sums * (double)taps + (double)(2 * vectors_for(p, width));
   tiling->all_rows = p->planes * p->axes[0].size * p->axes[1].size;
   cut_rows(p, plan, twi_max(tiling->pitch, width), cost);
+  align_to_planes(plan, p->axes[0].size * p->axes[1].size);
 
   tiling->folded_count = tiling->rows * tiling->pitch + lanes;
   reserve(plan, tiling->folded_count, size);
-  tiling->results = reserve(plan, tiling->rows * (width + 1) + 2 * lanes, size);
-  tiling->result_places = reserve(plan, p->power > 1 ? width + lanes : 0, size);
+  tiling->results = reserve(plan, tiling->rows * width + 2 * lanes, size);
+  tiling->result_places = reserve(plan, p->power > 1 ? tiling->rows * width + lanes : 0, size);
   tiling->column_table = reserve(plan, tiling->pitch, size);
   tiling->row_table = reserve(plan, tiling->rows, sizeof(int64_t));
   tiling->steps = reserve(plan, segments, sizeof(twi_segment));
 }
 
-static void plan_routing(const twi_pooling *p, twi_pooling_plan *plan) {
+static void plan_routing(const twi_pooling *p, bool adds, twi_pooling_plan *plan) {
   int32_t first = 0;
   while (first < 2 && p->axes[first].size == 1 && p->axes[first].windows == 1) first++;
   const twi_window_axis *axis = &p->axes[first];
@@ -212,17 +275,23 @@ static void plan_routing(const twi_pooling *p, twi_pooling_plan *plan) {
       (double)p->planes * (double)(vectors_for(p, inputs) + 2 * twi_plane_outputs(p));
   plan->chunk = per_chunk(cost / (double)plan->items);
   set_work(plan, cost);
-  reserve(plan, plan->routing.planes * thickness * layer, real_size(p));
+  if (adds || twi_is_half(p->dtype))
+    reserve(plan, plan->routing.planes * thickness * layer, real_size(p));
 }
 
-void TWI_ISA(twi_cpu_plan_pooling)(const twi_pooling *pooling, twi_pooling_pass pass,
+void TWI_ISA(twi_cpu_plan_pooling)(const twi_pooling *pooling, twi_pooling_pass pass, bool adds,
                                    int32_t threads, twi_pooling_plan *plan) {
   plan->pass = pass;
   plan->worker_bytes = plan->scratch_bytes = 0;
   if (pass != TWI_POOLING_BACKWARD) {
-    plan_forward(pooling, pass == TWI_POOLING_RECORD, plan);
+    plan_forward(pooling, pass == TWI_POOLING_RECORD, adds, plan);
+  } else if (has_wide_plain_pixels(pooling, adds) && collecting_pays(pooling)) {
+    const twi_window_axis *axes = pooling->axes;
+    plan->method = TWI_BY_COLLECTING;
+    plan_pixels(pooling, plan, pooling->planes * axes[0].size * axes[1].size, axes[2].size,
+                windows_per_cell(pooling));
   } else if (pooling->type == TW_POOL_MAX) {
-    plan_routing(pooling, plan);
+    plan_routing(pooling, adds, plan);
   } else {
     plan_spreading(pooling, plan);
   }

@@ -3,20 +3,32 @@
 
 // Adds to `sums`, which are `size` elements of a plane from `origin` on. Whatever the record holds,
 // nothing else is written.
+TWI_INLINE void route_one(bool is_narrow, real *sums, int64_t origin, int64_t size,
+                          const char *record, const real *grads, int64_t i) {
+  const int64_t offset = is_narrow ? ((const int32_t *)record)[i] : ((const int64_t *)record)[i];
+  const uint64_t place = (uint64_t)offset - (uint64_t)origin;
+  if (!TWI_UNLIKELY(place >= (uint64_t)size)) sums[place] += grads[i];
+}
+
+enum { ROUTED_AT_ONCE = 16 };
+
 TWI_INLINE void route_as(bool is_narrow, real *sums, int64_t origin, int64_t size,
-                         const char *record, const real *grads, int64_t count) {
-  real elsewhere = 0;
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < count; i++) {
-    const int64_t offset = is_narrow ? ((const int32_t *)record)[i] : ((const int64_t *)record)[i];
-    const uint64_t place = (uint64_t)offset - (uint64_t)origin;
-    *(place < (uint64_t)size ? sums + place : &elsewhere) += grads[i];
+                         const char *record, const real *grads, int64_t count, prefetcher *shared) {
+  prefetcher ahead = *shared;
+  int64_t i = 0;
+  for (; i + ROUTED_AT_ONCE <= count; i += ROUTED_AT_ONCE) {
+    prefetch_step(&ahead);
+#pragma GCC unroll 16
+    for (int j = 0; j < ROUTED_AT_ONCE; j++)
+      route_one(is_narrow, sums, origin, size, record, grads, i + j);
   }
+  for (; i < count; i++) route_one(is_narrow, sums, origin, size, record, grads, i);
+  *shared = ahead;
 }
 
 // The same for outputs [at, end), of any dtype.
 static void route(const twi_pooling_job *job, real *sums, int64_t origin, int64_t size, int64_t at,
-                  int64_t end) {
+                  int64_t end, prefetcher *ahead) {
   const tw_dtype dtype = job->pooling->dtype;
   const bool is_narrow = twi_record_dtype(job->pooling) == TW_INT32;
   real widened[TWI_BLOCK];
@@ -29,9 +41,9 @@ static void route(const twi_pooling_job *job, real *sums, int64_t origin, int64_
       grads = widened;
     }
     if (is_narrow) {
-      route_as(true, sums, origin, size, job->record + 4 * at, grads, count);
+      route_as(true, sums, origin, size, job->record + 4 * at, grads, count, ahead);
     } else {
-      route_as(false, sums, origin, size, job->record + 8 * at, grads, count);
+      route_as(false, sums, origin, size, job->record + 8 * at, grads, count, ahead);
     }
   }
 }
@@ -43,6 +55,9 @@ static void route_items(void *argument, int64_t begin, int64_t end, int32_t work
   const int64_t bands = job->plan->routing.bands, thickness = job->plan->routing.thickness;
   const int64_t inputs = twi_plane_inputs(p), outputs = twi_plane_outputs(p);
   const int64_t layer_inputs = inputs / axis->size, layer_outputs = outputs / axis->windows;
+  const int64_t bytes_per_output =
+      twi_min(twi_ceil_div(inputs, outputs), 64) * twi_dtype_size(p->dtype);
+  const int64_t lines = twi_max(bytes_per_output * ROUTED_AT_ONCE / TWI_CACHE_LINE, 1);
   for (int64_t item = begin; item < end; item++) {
     const int64_t first_plane = item / bands * job->plan->routing.planes;
     const int64_t planes = twi_min(job->plan->routing.planes, p->planes - first_plane);
@@ -52,10 +67,12 @@ static void route_items(void *argument, int64_t begin, int64_t end, int32_t work
     const int64_t to = twi_cell_windows(axis, first + layers - 1).end * layer_outputs;
     const int64_t at = first_plane * inputs + origin;
     real *sums = stores_reals(job) ? (real *)job->target + at : (real *)worker_scratch(job, worker);
+    prefetcher ahead = {(uintptr_t)(job->target + (at + planes * size) * twi_dtype_size(p->dtype)),
+                        lines};
     memset(sums, 0, (size_t)(planes * size) * sizeof *sums);
     for (int64_t i = 0; i < planes; i++) {
       const int64_t plane = (first_plane + i) * outputs;
-      route(job, sums + i * size, origin, size, plane + from, plane + to);
+      route(job, sums + i * size, origin, size, plane + from, plane + to, &ahead);
     }
     if (!stores_reals(job)) convert_results(job, at, sums, REAL_DTYPE, planes * size);
   }

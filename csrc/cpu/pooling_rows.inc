@@ -3,10 +3,18 @@
 // rows then meets no borders, and a table of spots hides from it where one row ends.
 
 typedef struct tile {
+  reduction how;
+  reader in;
+  bool spans_planes;  // it holds several, all whole
+  int64_t last_read;  // where the last row that was folded starts
   // The same for all tiles whose `columns`, `margin` and `length` are.
   int64_t columns, margin, length;  // the last two in elements of a folded row
   int64_t spots_per_row;
-  real *folded, *folded_places, *results, *result_places;
+  bool has_margins;
+  bool in_place;           // a fold of one row may be left where it is in the data
+  const real *source;      // the folded rows, wherever they are
+  real *scratch, *folded;  // the second is placed so that the data in each row is aligned
+  real *folded_places, *reduced, *results, *result_places;
   real *column_table;  // by element: an average's divisor, or the place where the window starts
   real *row_divisors;
   int64_t *row_origins;  // the offset in the plane from which a row's places count
@@ -31,19 +39,29 @@ static void list_spots(const twi_pooling_job *job, tile *t) {
     }
   }
   t->spots_per_row = spot - t->spots;
-  const twi_spot *end = t->spots + tiling->rows * t->spots_per_row;
-  for (int32_t row = 1; spot < end; row++) {
-    for (const twi_spot *top = t->spots; top < t->spots + t->spots_per_row; top++)
-      *spot++ = (twi_spot){top->source + row * pitch, top->target + row * width, row, top->column};
+  twi_spot *end = t->spots + tiling->rows * t->spots_per_row;
+  typedef int32_t spot_fields __attribute__((vector_size(sizeof(twi_spot))));
+  const spot_fields down = {pitch, width, 1, 0};
+  for (int64_t step = t->spots_per_row, i = 0; i < step; i++) {
+    spot_fields fields = *(const spot_fields *)&t->spots[i];
+    for (twi_spot *below = spot + i; below < end; below += step)
+      *(spot_fields *)below = fields += down;
   }
-  for (int i = 1; i < TWI_SWEEP_VECTORS; i++) *spot++ = end[-1];
+  // A sweep takes several spots at a time, and may do the last one again.
+  for (int i = 0; i < TWI_SWEEP_VECTORS - 1; i++) end[i] = end[-1];
 }
 
-static void prepare_tile(const twi_pooling_job *job, reduction how, tile *t, int64_t first_column) {
+static void prepare_tile(const twi_pooling_job *job, tile *t, int64_t first_column) {
+  const reduction how = t->how;
   const twi_pooling *p = job->pooling;
   const twi_tiling *tiling = &job->plan->tiling;
   list_spots(job, t);
-  fill_vectors(t->folded, identity_of(how), tiling->folded_count);
+  // Lanes past a row's end are thrown away. For a sum they are cleared too, or subnormals slow it.
+  if (t->has_margins || how != MAX)
+    fill_vectors(t->scratch, identity_of(how), tiling->folded_count);
+  t->folded = t->scratch + (-t->margin & (LANES - 1));
+  t->in_place = tiling->rows == 1 && !t->has_margins && how != ARGMAX && is_plain(t->in);
+  if (tiling->decimates) fill_vectors(t->reduced, 0, tiling->folded_count);
   if (how == ARGMAX) {
     fill_vectors(t->folded_places, NOWHERE, tiling->folded_count);
     real *entry = t->column_table;
@@ -65,58 +83,62 @@ static void prepare_tile(const twi_pooling_job *job, reduction how, tile *t, int
 
 // ---- Across rows
 
-// `start` is the offset in an input row of the first element to read.
-TWI_INLINE void fold_tile_as(reduction how, bool plain, const twi_pooling_job *job, const tile *t,
-                             row_cursor *shared_cursor, int64_t rows, int64_t start) {
+// Makes `f->count` folded rows from `row` on, `apart` rows from each other. All have the shape of
+// the one at the cursor. `start` is the offset in an input row of the first element to read.
+static void fold_alike(const twi_pooling_job *job, tile *t, fold *f, const row_cursor *cursor,
+                       int64_t row, int64_t apart, int64_t start) {
   const twi_pooling *p = job->pooling;
-  const reader in = data_reader(job);
-  const twi_window_axis height_axis = p->axes[1];
-  const int64_t pitch = job->plan->tiling.pitch, length = t->length;
-  const int64_t row_step = p->axes[2].size * p->channels, slice_step = height_axis.size * row_step;
-  const bool averages = how == SUM && p->type == TW_POOL_AVG;
-  real *values = t->folded + t->margin, *places = t->folded_places + t->margin;
-  row_set set = {0, slice_step, 0, row_step, (real)slice_step, (real)row_step};
-  row_cursor cursor = *shared_cursor;
-  for (int64_t row = 0; row < rows;) {
-    const twi_span slices = twi_window_cells(&p->axes[0], cursor.depth);
-    const int64_t plane = cursor.plane * p->axes[0].size * slice_step;
-    const int64_t slice = plane + slices.begin * slice_step + start;
-    set.slices = length ? twi_span_length(slices) : 0;
-    const int64_t end = twi_min(cursor.heights, cursor.height + rows - row);
-    for (int64_t height = cursor.height; height < end; height++, row++) {
-      const twi_span cells = twi_window_cells(&height_axis, height);
-      const int64_t at = slice + cells.begin * row_step;
-      set.rows = twi_span_length(cells);
-      if (TWI_UNLIKELY(!set.rows || !set.slices)) {
-        fill_vectors(values, identity_of(how), length);
-        if (how == ARGMAX) fill_vectors(places, NOWHERE, length);
-      } else {
-        fold_rows(how, plain, values, places, in, at, set, length);
-      }
-      if (averages) t->row_divisors[row] = row_divisor(p, cursor.depth, height);
-      if (how == ARGMAX) t->row_origins[row] = at - plane - t->margin;
-      values += pitch;
-      places += pitch;
-    }
-    cursor.height = end - 1;
-    next_row(&cursor);
+  const twi_span slices = twi_window_cells(&p->axes[0], cursor->depth);
+  const twi_span rows = twi_window_cells(&p->axes[1], cursor->height);
+  const int64_t pitch = job->plan->tiling.pitch, first = row * pitch + t->margin;
+  const int64_t in_plane = slices.begin * f->set.slice_step + rows.begin * f->set.row_step + start;
+  f->values = t->folded + first;
+  f->places = t->folded_places + first;
+  f->at = cursor->plane * p->axes[0].size * f->set.slice_step + in_plane;
+  f->pitch = apart * pitch;
+  f->set.slices = twi_span_length(slices);
+  f->set.rows = twi_span_length(rows);
+  t->source = t->folded;
+  if (t->in_place && f->set.slices * f->set.rows == 1 &&
+      f->at + job->plan->tiling.folded_count <= t->in.count) {
+    t->source = (const real *)job->data + f->at;
+  } else if (f->length) {
+    run_folds(t->how, &t->in, f);
   }
-  *shared_cursor = cursor;
+  t->last_read = last_row_of(f);
+  if (t->how == ARGMAX) {
+    const int64_t step = t->spans_planes ? 0 : f->step;
+    for (int64_t i = 0; i < f->count; i++)
+      t->row_origins[row + i * apart] = in_plane + i * step - t->margin;
+  } else if (p->type == TW_POOL_AVG) {
+    const real divisor = row_divisor(p, cursor->depth, cursor->height);
+    for (int64_t i = 0; i < f->count; i++) t->row_divisors[row + i * apart] = divisor;
+  }
 }
 
-static void fold_tile(const twi_pooling_job *job, reduction how, const tile *t, row_cursor *cursor,
-                      int64_t rows, int64_t start) {
-  const bool plain = is_plain(data_reader(job));
-  if (how == ARGMAX) {
-    fold_tile_as(ARGMAX, REAL_DTYPE == TW_FLOAT64, job, t, cursor, rows, start);
-  } else if (how == MAX && (plain || REAL_DTYPE == TW_FLOAT64)) {
-    fold_tile_as(MAX, true, job, t, cursor, rows, start);
-  } else if (how == MAX) {
-    fold_tile_as(MAX, false, job, t, cursor, rows, start);
-  } else if (plain) {
-    fold_tile_as(SUM, true, job, t, cursor, rows, start);
-  } else {
-    fold_tile_as(SUM, false, job, t, cursor, rows, start);
+// Rows are alike down the inside of a plane or, if planes are small, from one plane to the next.
+static void fold_tile(const twi_pooling_job *job, tile *t, row_cursor *cursor, int64_t rows,
+                      int64_t start) {
+  const twi_pooling *p = job->pooling;
+  const int64_t row_step = p->axes[2].size * p->channels, slice_step = p->axes[1].size * row_step;
+  fold f = {.length = t->length,
+            .ahead = t->in.count < PREFETCHED_ELEMENTS ? 0 : 6000,
+            .set = {0, slice_step, 0, row_step, (real)slice_step, (real)row_step}};
+  if (t->spans_planes) {
+    const int64_t plane_rows = cursor->depths * cursor->heights;
+    f.count = rows / plane_rows;
+    f.step = p->axes[0].size * slice_step;
+    for (int64_t row = 0; row < plane_rows; row++, next_row(cursor))
+      fold_alike(job, t, &f, cursor, row, plane_rows, start);
+    cursor->plane += f.count - 1;
+    return;
+  }
+  f.step = twi_min(p->axes[1].stride, p->axes[1].size) * row_step;
+  for (int64_t row = 0; row < rows; row += f.count) {
+    f.count = twi_min(count_inside(&p->axes[1], cursor->height), rows - row);
+    fold_alike(job, t, &f, cursor, row, 1, start);
+    cursor->height += f.count - 1;
+    next_row(cursor);
   }
 }
 
@@ -148,17 +170,30 @@ TWI_INLINE vreal find_places(spacing apart, const real *values, const real *plac
   return least;
 }
 
-TWI_INLINE void sweep_as(reduction how, spacing apart, const twi_pooling *p, tile t, int64_t rows) {
-  const int64_t channels = p->channels, stride = p->axes[2].stride;
-  const int64_t reach = p->axes[2].kernel * channels;
+// One sweep over a tile: `source` is its folded rows, and `target` has room for a vector more.
+typedef struct sweep {
+  const real *source;
+  real *target;
+  int64_t rows, kernel;
+  prefetcher ahead;
+} sweep;
+
+TWI_INLINE void sweep_as(reduction how, spacing apart, const twi_pooling *p, const tile *t,
+                         sweep s) {
+  const int64_t channels = p->channels, stride = p->axes[2].stride, reach = s.kernel * channels;
+  const real *column_table = t->column_table, *row_divisors = t->row_divisors;
   const bool averages = how == SUM && p->type == TW_POOL_AVG;
   const int count = how == ARGMAX || apart == STRIDED ? 1 : TWI_SWEEP_VECTORS;
-  const twi_spot *end = t.spots + rows * t.spots_per_row;
-  for (const twi_spot *spots = t.spots; spots < end; spots += count) {
+  const twi_spot *end = t->spots + s.rows * t->spots_per_row;
+  if (count == 1) s.ahead.lines = twi_ceil_div(s.ahead.lines, TWI_SWEEP_VECTORS);
+  for (const twi_spot *spots = t->spots; spots < end; spots += count) {
+    prefetch_step(&s.ahead);
+    for (int i = 0; i < count * V_BYTES; i += TWI_CACHE_LINE)
+      prefetch_beyond(s.target + spots->target, 1024 + i);
     const real *sources[TWI_SWEEP_VECTORS];
     vreal total[TWI_SWEEP_VECTORS];
     for (int i = 0; i < count; i++) {
-      sources[i] = t.folded + spots[i].source;
+      sources[i] = s.source + spots[i].source;
       total[i] = load_spaced(apart, sources[i], stride);
     }
     for (int64_t tap = channels; tap < reach; tap += channels) {
@@ -166,63 +201,113 @@ TWI_INLINE void sweep_as(reduction how, spacing apart, const twi_pooling *p, til
         total[i] = combine(how, total[i], load_spaced(apart, sources[i] + tap, stride));
     }
     if (how == ARGMAX) {
-      const vreal places = find_places(apart, sources[0], t.folded_places + spots->source, total[0],
-                                       reach, channels, stride);
-      v_store(t.result_places + spots->target,
-              in_order(apart, places) + v_load(t.column_table + spots->column));
+      const vreal places = find_places(apart, sources[0], t->folded_places + spots->source,
+                                       total[0], reach, channels, stride);
+      v_store(t->result_places + spots->target,
+              in_order(apart, places) + v_load(column_table + spots->column));
     }
     for (int i = 0; i < count; i++) total[i] = in_order(apart, total[i]);
     for (int i = 0; averages && i < count; i++)
-      total[i] /= v_load(t.column_table + spots[i].column) * t.row_divisors[spots[i].row];
-    for (int i = 0; i < count; i++) v_store(t.results + spots[i].target, total[i]);
+      total[i] /= v_load(column_table + spots[i].column) * row_divisors[spots[i].row];
+    for (int i = 0; i < count; i++) v_store(s.target + spots[i].target, total[i]);
   }
 }
 
 TWI_INLINE void sweep_any_spacing(reduction how, const twi_pooling *p, const tile *t,
-                                  int64_t rows) {
+                                  const sweep *s) {
   if (p->channels > 1 || p->axes[2].stride == 1) {
-    sweep_as(how, ADJACENT, p, *t, rows);
+    sweep_as(how, ADJACENT, p, t, *s);
   } else if (p->axes[2].stride == 2) {
-    sweep_as(how, EVERY_OTHER, p, *t, rows);
+    sweep_as(how, EVERY_OTHER, p, t, *s);
   } else {
-    sweep_as(how, STRIDED, p, *t, rows);
+    sweep_as(how, STRIDED, p, t, *s);
   }
 }
 
-static void sweep(const twi_pooling *p, reduction how, const tile *t, int64_t rows) {
-  switch (how) {
-    case SUM: sweep_any_spacing(SUM, p, t, rows); break;
-    case MAX: sweep_any_spacing(MAX, p, t, rows); break;
-    default: sweep_any_spacing(ARGMAX, p, t, rows);
+static __attribute__((noinline)) void run_sweep(const twi_pooling_job *job, const tile *t,
+                                                sweep *s) {
+  const twi_pooling *p = job->pooling;
+  if (job->plan->tiling.decimates) {
+    const reader in = {(const char *)s->source, INT64_MAX, REAL_DTYPE, 1};
+    const fold every_window = {.values = t->reduced,
+                               .length = s->rows * job->plan->tiling.pitch,
+                               .count = 1,
+                               .set = {1, 0, s->kernel, 1, 0, 0}};
+    run_folds(t->how, &in, &every_window);
+    s->source = t->reduced;
+    s->kernel = 1;
+  }
+  switch (t->how) {
+    case SUM: sweep_any_spacing(SUM, p, t, s); break;
+    case MAX: sweep_any_spacing(MAX, p, t, s); break;
+    default: sweep_any_spacing(ARGMAX, p, t, s);
   }
 }
 
 // ---- Results
 
+// Dividing a float's bits by 3 divides its exponent, which gives Newton's method a start within 6%.
+TWI_INLINE vreal cube_root(vreal v) {
+  const bool is_single = REAL_DTYPE == TW_FLOAT32;
+  const vmask sign = (vmask)v & (vmask)v_splat((real)-0.0);
+  const vreal size = (vreal)((vmask)v ^ sign);
+  const vmask is_tiny = (vmask)(size < (real)0x1p-100);
+  const vreal cube = v_select(is_tiny, size * (real)0x1p60, size);
+  const int32_t bias = is_single ? (127 << 23) / 3 * 2 : (1023 << 20) / 3 * 2;
+  const vf32 third = __builtin_convertvector((vi32)cube, vf32) * (1.0f / 3);
+  vreal root = (vreal)(__builtin_convertvector(third, vi32) + bias);
+  for (int i = 0; i < (is_single ? 3 : 4); i++)
+    root += (cube / (root * root) - root) * ((real)1 / 3);
+  root = v_select(is_tiny, root * (real)0x1p-20, root);
+  return v_select((vmask)((size > 0) & (size < (real)INFINITY)), (vreal)((vmask)root | sign), v);
+}
+
 static void take_roots(real *sums, int64_t count, int32_t power) {
-  if (power == 2) {
-    for (int64_t i = 0; i < count; i += LANES) v_store(sums + i, v_sqrt(v_load(sums + i)));
-  } else {
-    for (int64_t i = 0; i < count; i++) sums[i] = (real)twi_lp_root(sums[i], power);
+  for (int64_t i = 0; i < count; i += LANES) {
+    const vreal sum = v_load(sums + i);
+    v_store(sums + i, power == 2 ? v_sqrt(sum) : cube_root(sum));
   }
 }
 
-static void write_record(const twi_pooling_job *job, const tile *t, int64_t at, int64_t rows) {
-  const int64_t width = t->columns * job->pooling->channels;
-  const bool is_narrow = twi_record_dtype(job->pooling) == TW_INT32;
-  for (int64_t row = 0; row < rows; row++, at += width) {
-    const real *places = t->result_places + row * width;
-    const int64_t origin = t->row_origins[row];
-    if (is_narrow) {
-      uint32_t *record = (uint32_t *)job->record + at;
-#pragma omp simd
-      for (int64_t i = 0; i < width; i++)
-        record[i] = places[i] < NOWHERE ? (uint32_t)origin + (uint32_t)(int32_t)places[i] : ~0u;
-    } else {
-      int64_t *record = (int64_t *)job->record + at;
-      for (int64_t i = 0; i < width; i++)
-        record[i] = places[i] < NOWHERE ? origin + (int32_t)places[i] : -1;
-    }
+// How many cache lines of new data the next tile reads, for each step of this one's sweep.
+static int64_t lines_ahead(const twi_pooling_job *job, const tile *t) {
+  if (t->in.count < PREFETCHED_ELEMENTS) return 0;
+  const twi_window_axis *height = &job->pooling->axes[1];
+  const int64_t rows = job->plan->tiling.across > 1 ? 1 : twi_min(height->stride, height->kernel);
+  const int64_t bytes = rows * t->length * twi_dtype_size(t->in.dtype);
+  return twi_ceil_div(bytes * TWI_SWEEP_VECTORS, t->spots_per_row * TWI_CACHE_LINE);
+}
+
+static void pool_tiles(const twi_pooling_job *job, tile *t, int64_t first_row, int64_t first_column,
+                       int64_t start) {
+  const twi_pooling *p = job->pooling;
+  const twi_tiling *tiling = &job->plan->tiling;
+  const int64_t width = t->columns * p->channels, lines = lines_ahead(job, t);
+  const int64_t end = twi_min(first_row + tiling->block_rows, tiling->all_rows);
+  const int64_t row_step = p->axes[2].size * p->channels;
+  const bool is_one_axis = p->axes[0].size == 1 && p->axes[1].size == 1;
+  const bool fills_vectors = t->spots_per_row * LANES == width;
+  row_cursor cursor = cursor_at(first_row, p->axes[0].windows, p->axes[1].windows);
+  for (int64_t row = first_row; row < end; row += tiling->rows) {
+    const int64_t rows = twi_min(tiling->rows, end - row);
+    const int64_t at = (row * p->axes[2].windows + first_column) * p->channels;
+    fold_tile(job, t, &cursor, rows, start);
+    const int64_t next =
+        t->last_read + (is_one_axis && end - first_row == 1 ? t->length : row_step);
+    // A sweep may overrun into later rows of this block, which are yet to be written.
+    const bool has_room = tiling->across == 1 && (end - row - rows) * width >= LANES;
+    const bool is_direct = job->target && stores_reals(job) && p->power == 1 &&
+                           (has_room || (fills_vectors && rows == tiling->rows));
+    sweep s = {t->source,
+               is_direct ? (real *)job->target + at : t->results,
+               rows,
+               p->axes[2].kernel,
+               {(uintptr_t)job->data + (uintptr_t)(next * twi_dtype_size(p->dtype)), lines}};
+    run_sweep(job, t, &s);
+    if (p->power > 1) take_roots(t->results, rows * width, p->power);
+    if (job->target && !is_direct) write_results(job, at, t->results, rows * width);
+    for (int64_t i = 0; t->how == ARGMAX && i < rows; i++)
+      write_record(job, at + i * width, t->result_places + i * width, width, t->row_origins[i], 0);
   }
 }
 
@@ -231,39 +316,34 @@ static void pool_block(const twi_pooling_job *job, tile *t, int64_t first_row,
   const twi_pooling *p = job->pooling;
   const twi_tiling *tiling = &job->plan->tiling;
   const twi_window_axis *axis = &p->axes[2];
-  const reduction how = reduction_of(job);
   const int64_t columns = twi_min(tiling->columns, axis->windows - first_column);
   const int64_t left = twi_window_start(axis, first_column);
-  const twi_span cells =
-      twi_clip_span(left, left + (columns - 1) * axis->stride + axis->kernel, axis->size);
+  const int64_t span = (columns - 1) * axis->stride + axis->kernel;
+  const twi_span cells = twi_clip_span(left, left + span, axis->size);
   const int64_t length = twi_span_length(cells) * p->channels;
   const int64_t margin = length ? (cells.begin - left) * p->channels : 0;
   if (columns != t->columns || margin != t->margin || length != t->length) {
     t->columns = columns;
     t->margin = margin;
     t->length = length;
-    prepare_tile(job, how, t, first_column);
+    t->has_margins = twi_span_length(cells) != span;
+    prepare_tile(job, t, first_column);
   }
-  row_cursor cursor = cursor_at(first_row, p->axes[0].windows, p->axes[1].windows);
-  const int64_t end = twi_min(first_row + tiling->block_rows, tiling->all_rows);
-  for (int64_t row = first_row; row < end; row += tiling->rows) {
-    const int64_t rows = twi_min(tiling->rows, end - row), count = rows * columns * p->channels;
-    const int64_t at = (row * axis->windows + first_column) * p->channels;
-    fold_tile(job, how, t, &cursor, rows, cells.begin * p->channels);
-    sweep(p, how, t, rows);
-    if (p->power > 1) take_roots(t->results, count, p->power);
-    if (job->target) write_results(job, at, t->results, count);
-    if (how == ARGMAX) write_record(job, t, at, rows);
-  }
+  pool_tiles(job, t, first_row, first_column, cells.begin * p->channels);
 }
 
 static void pool_blocks(void *argument, int64_t begin, int64_t end, int32_t worker) {
   const twi_pooling_job *job = argument;
   const twi_tiling *tiling = &job->plan->tiling;
   char *scratch = worker_scratch(job, worker);
+  const twi_window_axis *axes = job->pooling->axes;
   tile t = {
-      .folded = (real *)scratch,
+      .how = reduction_of(job),
+      .in = data_reader(job),
+      .spans_planes = tiling->rows >= 2 * axes[0].windows * axes[1].windows,
+      .scratch = (real *)scratch,
       .folded_places = (real *)(scratch + tiling->folded_places),
+      .reduced = (real *)(scratch + tiling->reduced),
       .results = (real *)(scratch + tiling->results),
       .result_places = (real *)(scratch + tiling->result_places),
       .column_table = (real *)(scratch + tiling->column_table),

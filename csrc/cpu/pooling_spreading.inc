@@ -2,7 +2,12 @@
 // cells, the rows of those windows are added into one, which is then spread along the row. Every
 // cell is written once, and neighbouring rows with the same windows are worked out once.
 
+typedef struct weight_reader {
+  reader grads, outputs;  // the second with a power of 0, unless the pooling is Lp
+} weight_reader;
+
 typedef struct strip {
+  weight_reader in;
   int64_t first_cell, cells;
   twi_span windows;  // that read those cells
   int64_t margin;    // the zeros before the first of them in a folded row, in elements
@@ -53,9 +58,9 @@ static void prepare_strip(const twi_pooling_job *job, strip *s, int64_t first_ce
   const int64_t length = twi_span_length(s->windows) * p->channels;
   fill_vectors(s->column_scales, averages ? 1 / (real)axis->kernel : 1, length);
   for (int64_t window = s->windows.begin; averages && window < s->windows.end; window++) {
-    const int64_t start = twi_window_start(axis, window);
-    if (start >= 0 && start + axis->kernel <= axis->size) {
-      window += twi_whole_strides(axis, axis->size - axis->kernel - start);
+    const int64_t inside = count_inside(axis, window);
+    if (inside > 1) {
+      window += inside - 1;
       continue;
     }
     const real scale = 1 / (real)twi_window_divisor(axis, window, p->counts_padding);
@@ -65,10 +70,6 @@ static void prepare_strip(const twi_pooling_job *job, strip *s, int64_t first_ce
 }
 
 // ---- Across rows
-
-typedef struct weight_reader {
-  reader grads, outputs;  // the second with a power of 0, unless the pooling is Lp
-} weight_reader;
 
 TWI_INLINE vreal read_weights(bool plain, bool is_last, weight_reader in, int64_t at) {
   const vreal grads =
@@ -90,53 +91,56 @@ TWI_INLINE void add_weights(bool plain, bool is_first, real *sums, weight_reader
   v_store(sums + i, is_first ? term : v_load(sums + i) + term);
 }
 
-static bool same_span(twi_span a, twi_span b) { return a.begin == b.begin && a.end == b.end; }
-
-// Folds the weights for up to `rows` rows of cells, until the tile is full. Returns how many folded
-// rows that made.
-TWI_INLINE int64_t fold_weights_as(bool plain, const twi_pooling_job *job, strip s,
-                                   row_cursor *shared_cursor, int64_t rows) {
-  const twi_pooling p = *job->pooling;
-  const int64_t pitch = job->plan->tiling.pitch, capacity = job->plan->tiling.rows;
-  const int64_t outputs = p.planes * twi_plane_outputs(&p);
-  const weight_reader in = {{job->output_grad, outputs, p.dtype, 1},
-                            {job->output, outputs, p.dtype, p.power - 1}};
-  const int64_t length = twi_span_length(s.windows) * p.channels;
-  const int64_t row_step = p.axes[2].windows * p.channels;
-  row_cursor cursor = *shared_cursor;
-  twi_span depths = twi_cell_windows(&p.axes[0], cursor.depth), previous = {0, 0};
-  int64_t made = 0;
-  for (; rows; rows--, next_row(&cursor)) {
-    if (!cursor.height) depths = twi_cell_windows(&p.axes[0], cursor.depth);
-    const twi_span heights = twi_cell_windows(&p.axes[1], cursor.height);
-    if (made && cursor.height && same_span(heights, previous)) {
-      s.repeats[made - 1]++;
-      continue;
+// Makes folded row `slot` for the cursor's row of cells, and the same for `planes` planes in all.
+TWI_INLINE void fold_weights_as(bool plain, const twi_pooling_job *job, const strip *s,
+                                const row_cursor *cursor, int64_t slot, int64_t planes) {
+  const twi_pooling *p = job->pooling;
+  const weight_reader in = s->in;
+  const real *scales = s->column_scales;
+  const twi_span depths = twi_cell_windows(&p->axes[0], cursor->depth);
+  const twi_span heights = twi_cell_windows(&p->axes[1], cursor->height);
+  const int64_t length = twi_span_length(s->windows) * p->channels, step = twi_plane_outputs(p);
+  const int64_t pitch =
+      cursor->depths * cursor->heights * (planes > 1 ? job->plan->tiling.pitch : 0);
+  real *sums = s->folded + slot * job->plan->tiling.pitch + s->margin;
+  bool is_first = true;
+  for (int64_t depth = depths.begin; length && depth < depths.end; depth++) {
+    const int64_t slice = (cursor->plane * p->axes[0].windows + depth) * p->axes[1].windows;
+    for (int64_t height = heights.begin; height < heights.end; height++, is_first = false) {
+      const real scale = p->type == TW_POOL_AVG ? 1 / row_divisor(p, depth, height) : 1;
+      const int64_t at = ((slice + height) * p->axes[2].windows + s->windows.begin) * p->channels;
+      for (int64_t i = 0; i < planes; i++)
+        add_weights(plain, is_first, sums + i * pitch, in, at + i * step, scales, scale, length);
     }
-    if (made == capacity) break;
-    previous = heights;
-    real *sums = s.folded + made * pitch + s.margin;
-    s.repeats[made++] = 1;
-    bool is_first = true;
-    for (int64_t depth = depths.begin; length && depth < depths.end; depth++) {
-      const int64_t slice = (cursor.plane * p.axes[0].windows + depth) * p.axes[1].windows;
-      for (int64_t height = heights.begin; height < heights.end; height++, is_first = false) {
-        const real scale = p.type == TW_POOL_AVG ? 1 / row_divisor(&p, depth, height) : 1;
-        add_weights(plain, is_first, sums, in,
-                    (slice + height) * row_step + s.windows.begin * p.channels, s.column_scales,
-                    scale, length);
-      }
-    }
-    if (is_first) fill_vectors(sums, 0, length);
   }
-  *shared_cursor = cursor;
-  return made;
+  for (int64_t i = 0; is_first && i < planes; i++) fill_vectors(sums + i * pitch, 0, length);
 }
 
-static int64_t fold_weights(const twi_pooling_job *job, const strip *s, row_cursor *cursor,
-                            int64_t rows) {
-  return is_plain(data_reader(job)) ? fold_weights_as(true, job, *s, cursor, rows)
-                                    : fold_weights_as(false, job, *s, cursor, rows);
+static void fold_weights(const twi_pooling_job *job, const strip *s, const row_cursor *cursor,
+                         int64_t slot, int64_t planes) {
+  if (is_plain(s->in.grads) && !s->in.outputs.power) {
+    fold_weights_as(true, job, s, cursor, slot, planes);
+  } else {
+    fold_weights_as(false, job, s, cursor, slot, planes);
+  }
+}
+
+// Fills a tile, for at most `rows` rows of cells, and returns how many folded rows it has.
+static int64_t fold_distinct_rows(const twi_pooling_job *job, const strip *s, row_cursor *cursor,
+                                  int64_t rows) {
+  int64_t made = 0;
+  for (twi_span previous = {0, 0}; rows; rows--, next_row(cursor)) {
+    const twi_span heights = twi_cell_windows(&job->pooling->axes[1], cursor->height);
+    if (made && cursor->height && heights.begin == previous.begin && heights.end == previous.end) {
+      s->repeats[made - 1]++;
+      continue;
+    }
+    if (made == job->plan->tiling.rows) break;
+    previous = heights;
+    fold_weights(job, s, cursor, made, 1);
+    s->repeats[made++] = 1;
+  }
+  return made;
 }
 
 // ---- Along rows
@@ -160,11 +164,14 @@ TWI_INLINE void spread_stride_1(real *cells, const real *weights, int64_t count,
   }
 }
 
-// With an odd kernel, one more window reads the first cell of each pair than the second.
-TWI_INLINE void spread_stride_2(real *cells, const real *weights, int64_t count, int64_t kernel) {
+// The even cells of a padded row share their windows with the odd ones that follow them, and have
+// one more if the kernel is odd.
+TWI_INLINE void spread_stride_2(real *cells, const real *weights, int64_t count, int64_t kernel,
+                                bool starts_odd) {
   for (int64_t i = 0; i < count; i += 2 * LANES, weights += LANES) {
-    const vreal second = add_taps(weights + (kernel & 1), kernel >> 1, 1);
-    const vreal first = kernel & 1 ? second + v_load(weights) : second;
+    const vreal odd = add_taps(weights + (kernel & 1), kernel >> 1, 1);
+    const vreal even = add_taps(weights + starts_odd, (kernel + 1) >> 1, 1);
+    const vreal first = starts_odd ? odd : even, second = starts_odd ? even : odd;
     v_store(cells + i, v_zip_low(first, second));
     v_store(cells + i + LANES, v_zip_high(first, second));
   }
@@ -189,25 +196,23 @@ TWI_INLINE void spread_segments(real *cells, const real *weights, const twi_segm
   }
 }
 
-// Returns where the cells start, since stride 2 works in pairs and may start one early.
-static const real *spread(const twi_pooling_job *job, const strip *s, int64_t rows) {
+static void spread(const twi_pooling_job *job, const strip *s, int64_t rows) {
   const twi_window_axis axis = job->pooling->axes[2];
   const int64_t channels = job->pooling->channels, pitch = job->plan->tiling.pitch;
   const int64_t count = s->cells * channels;
   const bool evenly = twi_spreads_evenly(job->pooling);
-  const int64_t early = evenly && axis.stride == 2 ? (s->first_cell + axis.pad) & 1 : 0;
+  const bool starts_odd = (s->first_cell + axis.pad) & 1;
   const real *weights = s->folded;
   real *cells = s->results;
-  for (int64_t row = 0; row < rows; row++, weights += pitch, cells += count + early) {
+  for (int64_t row = 0; row < rows; row++, weights += pitch, cells += count) {
     if (!evenly) {
       spread_segments(cells, weights, s->segments, s->segment_count, channels);
     } else if (axis.stride == 1) {
       spread_stride_1(cells, weights, count, axis.kernel, channels);
     } else {
-      spread_stride_2(cells, weights, count + early, axis.kernel);
+      spread_stride_2(cells, weights, count, axis.kernel, starts_odd);
     }
   }
-  return s->results + early;
 }
 
 // ---- Results
@@ -224,21 +229,43 @@ static void multiply_by_data(const twi_pooling_job *job, real *products, const r
   }
 }
 
-static void spread_block(const twi_pooling_job *job, const strip *s, int64_t row, int64_t end) {
+TWI_INLINE void write_cells(const twi_pooling_job *job, const strip *s, int64_t at,
+                            const real *cells, int64_t count) {
+  if (job->pooling->power > 1) {
+    multiply_by_data(job, s->products, cells, at, count);
+    cells = s->products;
+  }
+  write_results(job, at, cells, count);
+}
+
+static void spread_rows(const twi_pooling_job *job, const strip *s, int64_t row, int64_t end) {
   const twi_pooling *p = job->pooling;
   const int64_t count = s->cells * p->channels, row_step = p->axes[2].size * p->channels;
   row_cursor cursor = cursor_at(row, p->axes[0].size, p->axes[1].size);
   int64_t at = row * row_step + s->first_cell * p->channels;
   while (row < end) {
-    const int64_t made = fold_weights(job, s, &cursor, end - row);
-    const real *cells = spread(job, s, made);
-    const int64_t step = count + (cells - s->results);
-    for (int64_t i = 0; i < made; i++, cells += step) {
-      for (int64_t repeat = s->repeats[i]; repeat; repeat--, row++, at += row_step) {
-        if (p->power > 1) multiply_by_data(job, s->products, cells, at, count);
-        write_results(job, at, p->power > 1 ? s->products : cells, count);
-      }
+    const int64_t made = fold_distinct_rows(job, s, &cursor, end - row);
+    spread(job, s, made);
+    for (int64_t i = 0; i < made; i++) {
+      for (int64_t repeat = s->repeats[i]; repeat; repeat--, row++, at += row_step)
+        write_cells(job, s, at, s->results + i * count, count);
     }
+  }
+}
+
+// For small planes, of which a tile holds several whole ones.
+static void spread_planes(const twi_pooling_job *job, const strip *s, int64_t row, int64_t end) {
+  const twi_pooling *p = job->pooling;
+  const int64_t plane_rows = p->axes[0].size * p->axes[1].size, width = s->cells * p->channels;
+  row_cursor cursor = cursor_at(row, p->axes[0].size, p->axes[1].size);
+  for (int64_t rows; row < end; row += rows) {
+    rows = twi_min(job->plan->tiling.rows, end - row);
+    const int64_t planes = rows / plane_rows;
+    for (int64_t i = 0; i < plane_rows; i++, next_row(&cursor))
+      fold_weights(job, s, &cursor, i, planes);
+    cursor.plane += planes - 1;
+    spread(job, s, rows);
+    write_cells(job, s, row * width, s->results, rows * width);
   }
 }
 
@@ -246,7 +273,11 @@ static void spread_blocks(void *argument, int64_t begin, int64_t end, int32_t wo
   const twi_pooling_job *job = argument;
   const twi_tiling *tiling = &job->plan->tiling;
   char *scratch = worker_scratch(job, worker);
+  const twi_pooling *p = job->pooling;
+  const int64_t outputs = p->planes * twi_plane_outputs(p);
   strip s = {
+      .in = {{job->output_grad, outputs, p->dtype, 1},
+             {job->output, outputs, p->dtype, p->power - 1}},
       .folded = (real *)scratch,
       .results = (real *)(scratch + tiling->results),
       .products = (real *)(scratch + tiling->result_places),
@@ -258,6 +289,11 @@ static void spread_blocks(void *argument, int64_t begin, int64_t end, int32_t wo
     const int64_t row = item / tiling->across * tiling->block_rows;
     if (item == begin || tiling->across > 1)
       prepare_strip(job, &s, item % tiling->across * tiling->columns);
-    spread_block(job, &s, row, twi_min(row + tiling->block_rows, tiling->all_rows));
+    const int64_t end_row = twi_min(row + tiling->block_rows, tiling->all_rows);
+    if (tiling->rows >= 2 * p->axes[0].size * p->axes[1].size) {
+      spread_planes(job, &s, row, end_row);
+    } else {
+      spread_rows(job, &s, row, end_row);
+    }
   }
 }

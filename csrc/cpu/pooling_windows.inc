@@ -1,7 +1,7 @@
 // Forward pooling, a window at a time: for global pooling and other large windows. Short runs are
 // reduced as reals and joined as doubles, so that a sum's error does not grow with the window.
 
-enum { RUN_TERMS = 4096, BLOCK = TWI_WINDOW_CHANNELS };
+enum { RUN_TERMS = 256 * LANES, BLOCK = TWI_WINDOW_CHANNELS };
 
 // The cells of a window that has some. `at` is the first, and the steps are in elements.
 typedef struct box {
@@ -132,23 +132,12 @@ static void reduce_boxes(reduction how, reader in, box b, int64_t step, int64_t 
 static void tally_rows(reduction how, reader in, int64_t at, int64_t rows, int64_t step,
                        int64_t length, tally t) {
   _Alignas(V_BYTES) real values[BLOCK], places[BLOCK];
-  const row_set set = {1, 0, rows, step, 0, 1};
+  run_folds(how, &in, &(fold){values, places, at, length, 1, 0, 0, {1, 0, rows, step, 0, 1}, 0, 0});
   if (how == SUM) {
-    if (is_plain(in)) {
-      fold_rows(SUM, true, values, places, in, at, set, length);
-    } else {
-      fold_rows(SUM, false, values, places, in, at, set, length);
-    }
     for (int64_t i = 0; i < length; i++) t.totals[i] += values[i];
   } else if (how == MAX) {
-    if (reads_halves(in)) {
-      fold_rows(MAX, false, values, places, in, at, set, length);
-    } else {
-      fold_rows(MAX, true, values, places, in, at, set, length);
-    }
     for (int64_t i = 0; i < length; i++) t.totals[i] = join(MAX, t.totals[i], values[i]);
   } else {
-    fold_rows(ARGMAX, false, values, places, in, at, set, length);
     for (int64_t i = 0; i < length; i++) {
       const bool beats = twi_beats_maximum(values[i], t.totals[i]) | (t.offsets[i] < 0);
       t.totals[i] = beats ? values[i] : t.totals[i];
@@ -217,10 +206,7 @@ static int64_t count_alike(const twi_pooling *p, const window_cursor *cursor, in
     return p->planes - cursor->row.plane;
   }
   *step = axis->stride;
-  const int64_t start = twi_window_start(axis, cursor->column);
-  if (start < 0 || start + axis->kernel > axis->size) return 1;
-  return twi_min(twi_whole_strides(axis, axis->size - axis->kernel - start) + 1,
-                 axis->windows - cursor->column);
+  return count_inside(axis, cursor->column);
 }
 
 static void skip_items(const twi_pooling_job *job, window_cursor *cursor, int64_t items) {

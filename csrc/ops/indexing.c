@@ -204,7 +204,7 @@ static tw_status scatter_backward_on_cpu(twi_call *call) {
 #define FORWARD_DATA TWI_INPUT(data, TW_ARG_SHAPE_ONLY, "The forward operator's data.")
 #define SCATTERED_SHAPE                                \
   TWI_PARAM(tw_scatter_nd_params, shape, INTS, "None", \
-            "The shape to scatter into. None takes that of `out`.", .flags = TW_ARG_REQUIRED)
+            "The shape to scatter into. Required, unless `out` gives it.")
 
 static const twi_arg gather_args[] = {TWI_INPUT(data, 0, "The array to read."), COORDINATES,
                                       TWI_OUT_AND_REQ};

@@ -180,6 +180,7 @@ static tw_status describe(twi_call *call, twi_pooling *pooling, int64_t *shape, 
 
 static void plan_pass(twi_call *call, twi_pooling_pass pass, twi_pooling_plan *plan) {
   TWI_KERNEL(call->team.isa, twi_cpu_plan_pooling)(&TWI_STATE(call, pooling_state)->pooling, pass,
+                                                   call->context->req == TW_REQ_ADD,
                                                    call->team.threads, plan);
   call->scratch_bytes = twi_max(call->scratch_bytes, plan->scratch_bytes);
   call->extra_work = twi_add_saturated(call->extra_work, plan->work);

@@ -1,0 +1,188 @@
+// The forward methods' inner loop: folding several runs of elements into one, lane by lane.
+
+// The rows to fold into one: `slices` groups of `rows`. A step is in
+// elements, and a place is what that step adds to the place of a maximum.
+typedef struct row_set {
+  int64_t slices, slice_step, rows, row_step;
+  real slice_place, row_place;
+} row_set;
+
+// `count` folds of one shape. In the first, values[i] is the reduction of element at + i of each
+// row, for i below `length`, which is positive. If that is less than a vector, the rest of the
+// vector gets the identity. Each further fold reads `step` and writes `pitch` elements further on.
+typedef struct fold {
+  real *values, *places;
+  int64_t at, length, count, step, pitch;
+  row_set set;
+  real divisor;   // of a sum, unless it is 0
+  int32_t ahead;  // how many bytes beyond the last row to prefetch
+} fold;
+
+TWI_INLINE vreal with_identity_after(reduction how, int64_t lanes, vreal v) {
+  return v_select(first_lanes(lanes), v, v_splat(identity_of(how)));
+}
+
+// ---- Any number of rows
+
+// Folds `count` vectors, a constant up to 4, from element `first` on. They are adjacent, but that
+// the last is `last` after the first. With `few` there is one vector, which is not all data.
+TWI_INLINE void fold_vectors(reduction how, bool plain, int count, bool few, reader in, fold f,
+                             int64_t first, int64_t last) {
+  vreal total[4], best_place[4], slice_place = {0}, place = {0};
+  int64_t at = f.at + first;
+  for (int i = 0; i < count; i++) {
+    const int64_t from = at + (i == count - 1 ? last : i * LANES);
+    total[i] = few ? read_clipped(plain, in, from) : read_vector(plain, in, from);
+    best_place[i] = place;
+  }
+  for (int64_t slices = f.set.slices, rows = f.set.rows - 1, row = at;;) {
+    if (rows) {
+      rows--;
+      row += f.set.row_step;
+      place += f.set.row_place;
+    } else if (--slices) {
+      rows = f.set.rows - 1;
+      row = at += f.set.slice_step;
+      place = slice_place += f.set.slice_place;
+    } else {
+      break;
+    }
+    for (int i = 0; i < count; i++) {
+      const int64_t from = row + (i == count - 1 ? last : i * LANES);
+      const vreal term = few ? read_clipped(plain, in, from) : read_vector(plain, in, from);
+      if (how == ARGMAX) {
+        const vmask beats = (vmask)(~(term <= total[i]) & (total[i] == total[i]));
+        best_place[i] = v_select(beats, place, best_place[i]);
+        total[i] = v_select(beats, term, total[i]);
+      } else {
+        total[i] = combine(how, total[i], term);
+      }
+    }
+  }
+  if (few) {
+    total[0] = with_identity_after(how, f.length, total[0]);
+    best_place[0] = v_select(first_lanes(f.length), best_place[0], v_splat(NOWHERE));
+  }
+  for (int i = 0; how == SUM && f.divisor && i < count; i++) total[i] /= f.divisor;
+  for (int i = 0; i < count; i++) {
+    const int64_t to = first + (i == count - 1 ? last : i * LANES);
+    v_store(f.values + to, total[i]);
+    if (how == ARGMAX) v_store(f.places + to, best_place[i]);
+  }
+}
+
+TWI_INLINE void fold_many(reduction how, bool plain, reader in, fold f) {
+  const int most = plain && how != ARGMAX ? 4 : 2;
+  for (; f.count; f.count--, f.at += f.step, f.values += f.pitch) {
+    if (f.length < LANES) {
+      fold_vectors(how, plain, 1, true, in, f, 0, 0);
+    } else {
+      // A last vector that would overrun moves back, and folds some elements a second time.
+      int64_t done = 0;
+      for (; f.length - done > (most - 1) * LANES; done += most * LANES) {
+        fold_vectors(how, plain, most, false, in, f, done,
+                     twi_min(most * LANES, f.length - done) - LANES);
+      }
+      const int64_t last = f.length - done - LANES;
+      if (most == 4 && last > LANES) {
+        fold_vectors(how, plain, 3, false, in, f, done, last);
+      } else if (most == 4 && last > 0) {
+        fold_vectors(how, plain, 2, false, in, f, done, last);
+      } else if (last > -LANES) {
+        fold_vectors(how, plain, 1, false, in, f, done, last);
+      }
+    }
+    if (how == ARGMAX) f.places += f.pitch;
+  }
+}
+
+// ---- Up to four rows, which need no inner loop
+
+TWI_INLINE vreal fold_at(reduction how, int rows, const real *source, const int64_t *offsets,
+                         real divisor) {
+  vreal total = v_load(source);
+  for (int i = 1; i < rows; i++) total = combine(how, total, v_load(source + offsets[i]));
+  return how == SUM && divisor ? total / divisor : total;
+}
+
+TWI_INLINE void fold_few_as(reduction how, int rows, const real *data, fold f) {
+  const int64_t step = f.set.rows > 1 ? f.set.row_step : f.set.slice_step;
+  const int64_t third = f.set.rows == 2 ? f.set.slice_step : 2 * step;
+  const int64_t offsets[4] = {0, step, third, third + step}, last = f.length - LANES;
+  if (last < 0) {
+    for (; f.count; f.count--, f.at += f.step, f.values += f.pitch) {
+      const vreal total = fold_at(how, rows, data + f.at, offsets, f.divisor);
+      v_store(f.values, with_identity_after(how, f.length, total));
+    }
+    return;
+  }
+  for (; f.count; f.count--, f.at += f.step, f.values += f.pitch) {
+    const real *source = data + f.at;
+    for (int64_t i = 0; i < last; i += LANES) {
+      prefetch_beyond(source + i + offsets[rows - 1], f.ahead);
+      v_store(f.values + i, fold_at(how, rows, source + i, offsets, f.divisor));
+    }
+    v_store(f.values + last, fold_at(how, rows, source + last, offsets, f.divisor));
+  }
+}
+
+TWI_INLINE void fold_few(reduction how, const real *data, const fold *f) {
+  switch (f->set.slices * f->set.rows) {
+    case 1: fold_few_as(how, 1, data, *f); break;
+    case 2: fold_few_as(how, 2, data, *f); break;
+    case 3: fold_few_as(how, 3, data, *f); break;
+    default: fold_few_as(how, 4, data, *f);
+  }
+}
+
+static TWI_COLD void fold_nothing(reduction how, const fold *f) {
+  for (int64_t start = 0; start < f->count * f->pitch; start += f->pitch) {
+    for (int64_t i = start; i < start + f->length; i++) {
+      f->values[i] = identity_of(how);
+      if (how == ARGMAX) f->places[i] = NOWHERE;
+    }
+  }
+}
+
+// Where the last row of the last fold starts.
+TWI_INLINE int64_t last_row_of(const fold *f) {
+  return f->at + (f->count - 1) * f->step + (f->set.slices - 1) * f->set.slice_step +
+         (f->set.rows - 1) * f->set.row_step;
+}
+
+static __attribute__((noinline)) void fold_in_general(reduction how, const reader *in,
+                                                      const fold *f) {
+  if (how == ARGMAX) {
+    fold_many(ARGMAX, REAL_DTYPE == TW_FLOAT64, *in, *f);
+  } else if (how == MAX && !reads_halves(*in)) {
+    fold_many(MAX, true, *in, *f);
+  } else if (how == MAX) {
+    fold_many(MAX, false, *in, *f);
+  } else if (is_plain(*in)) {
+    fold_many(SUM, true, *in, *f);
+  } else {
+    fold_many(SUM, false, *in, *f);
+  }
+}
+
+static __attribute__((noinline)) void run_folds(reduction how, const reader *in, const fold *f) {
+  const bool is_simple = how != ARGMAX && is_plain(*in) && f->set.slices * f->set.rows <= 4 &&
+                         (f->length >= LANES || last_row_of(f) + LANES <= in->count);
+  if (!f->set.slices || !f->set.rows) {
+    fold_nothing(how, f);
+  } else if (!is_simple) {
+    fold_in_general(how, in, f);
+  } else if (how == SUM) {
+    fold_few(SUM, (const real *)in->data, f);
+  } else {
+    fold_few(MAX, (const real *)in->data, f);
+  }
+}
+
+// How many windows from this one on lie wholly inside the data; 1 if this one does not.
+TWI_INLINE int64_t count_inside(const twi_window_axis *axis, int64_t window) {
+  const int64_t start = twi_window_start(axis, window);
+  if (start < 0 || start + axis->kernel > axis->size) return 1;
+  return twi_min(twi_whole_strides(axis, axis->size - axis->kernel - start) + 1,
+                 axis->windows - window);
+}
