@@ -1,0 +1,236 @@
+import math
+
+import numpy
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes
+from numpy import inf, nan
+
+import pkg
+from tests.helpers import DTYPES, FLOATS, LAYOUTS, assert_identical, random_array
+
+dtypes, layouts = st.sampled_from(DTYPES), st.sampled_from(sorted(LAYOUTS))
+
+
+def random_indices(sizes, shape, dtype, seed=0):
+    """In range, and as varied as the dtype allows; then the same as int64."""
+    rng, kind = numpy.random.default_rng(seed), numpy.dtype(dtype).kind
+    ends = [min(size, 2) if kind == "b" else size for size in sizes]
+    whole = [rng.integers(0 if kind in "bu" else -end, end, shape) for end in ends]
+    whole = numpy.array(whole, "int64").reshape(len(sizes), *shape)
+    return (whole + (numpy.sign(whole) / 2 if kind == "f" else 0)).astype(dtype), whole
+
+
+@st.composite
+def selections(draw):
+    """A shape, indices into it, those as a NumPy index, and the shape that they select."""
+    shape = (*draw(array_shapes(max_dims=3)), *draw(st.sampled_from([(), (0,), (3,), (37,)])))
+    axes = draw(st.integers(1, len(shape) - (shape[-1] == 0)))
+    outer = draw(array_shapes(min_dims=0, max_dims=2, min_side=0))
+    indices, whole = random_indices(shape[:axes], outer, draw(dtypes), draw(st.integers(0, 9)))
+    return shape, indices, tuple(whole), (*outer, *shape[axes:])
+
+
+def small_values(shape, dtype, seed=0):
+    """Whole numbers, whose sums are exact in any order."""
+    return (random_array(shape, "uint8", seed) % 8).astype(dtype)
+
+
+# ---- one_hot
+
+
+@given(
+    shape=array_shapes(min_dims=0, max_dims=3, min_side=0),
+    depth=st.integers(0, 40),
+    index_dtype=dtypes,
+    dtype=dtypes,
+    layout=layouts,
+)
+def test_one_hot_matches_a_comparison(npx, isa, shape, depth, index_dtype, dtype, layout):
+    indices, whole = random_indices([depth + 3], shape, index_dtype)
+    expected = numpy.where(whole[0, ..., None] == numpy.arange(depth), 0, 5).astype(dtype)
+    indices = LAYOUTS[layout](indices[0, ...])
+    assert_identical(npx.one_hot(indices, depth, 0, 5, dtype), expected)
+    out = LAYOUTS[layout](numpy.ones_like(expected))
+    assert npx.one_hot(indices, depth, 0, 5, dtype, out=out, req="add") is out
+    assert_identical(out, expected + numpy.ones_like(expected))
+
+
+@pytest.mark.parametrize(("count", "depth"), [(300_000, 3), (700, 1001), (3, 200_001)])
+def test_one_hot_across_chunks(isa, count, depth):
+    indices = numpy.random.default_rng(0).integers(0, depth, count)
+    expected = (indices[:, None] == numpy.arange(depth)).astype("float32")
+    assert_identical(pkg.npx.one_hot(indices, depth), expected)
+
+
+@pytest.mark.parametrize(
+    "indices",
+    [
+        [-1, 2**32 + 1, nan],
+        [inf, -inf, 2.0**64],
+        numpy.array([-(2**63), 2**32, 2]),
+        numpy.array([2**64 - 1, 2**63, 2**63 + 1], "uint64"),
+        numpy.array([nan, inf, -1], "float16"),
+    ],
+)
+def test_one_hot_of_an_index_out_of_range_is_off(npx, isa, indices):
+    assert_identical(npx.one_hot(indices, 2, off_value=7), numpy.full((3, 2), 7, "float32"))
+
+
+def test_one_hot_truncates_a_list_without_rounding_it(npx):
+    assert_identical(npx.one_hot([-0.5, 1 - 2**-40, 1.9], 2, dtype="int8").argmax(1), [0, 0, 1])
+
+
+def test_one_hot_values_and_dtypes(npx):
+    assert npx.one_hot([1], 2, 2**53 + 1, -(2**63), "int64").tolist() == [[-(2**63), 2**53 + 1]]
+    assert_identical(npx.one_hot([True], 2, dtype=bool), [[False, True]])
+    assert_identical(npx.one_hot(0, 2, nan, -0.0, None), [nan, -0.0])
+    npx.set_np(dtype=True)
+    assert_identical(npx.one_hot(0, numpy.int64(1), numpy.float32(0.5)), numpy.float32([0.5]))
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"depth": None}, TypeError, "depth is required"),
+        ({"depth": -1}, ValueError, "depth must not be negative, got -1"),
+        ({"depth": 2.0}, TypeError, "depth.*2.0"),
+        ({"depth": 2**62}, ValueError, "too big"),
+        ({"on_value": 300, "dtype": "int8"}, OverflowError, "on_value=300 does not fit int8"),
+        ({"off_value": -1, "dtype": "uint8"}, OverflowError, "off_value=-1 does not fit uint8"),
+    ],
+)
+def test_one_hot_errors(npx, options, error, message):
+    with pytest.raises(error, match=f"one_hot.*{message}"):
+        npx.one_hot([0], **{"depth": 2, **options})
+
+
+# ---- gather_nd and scatter_nd
+
+
+@given(selection=selections(), dtype=dtypes, layout=layouts)
+def test_gather_matches_numpy(npx, isa, selection, dtype, layout):
+    shape, indices, key, _ = selection
+    data, arrange = small_values(shape, dtype), LAYOUTS[layout]
+    expected = numpy.asarray(data[key])
+    assert_identical(npx.gather_nd(arrange(data), arrange(indices)), expected)
+    out = arrange(numpy.ones_like(expected))
+    assert npx.gather_nd(data, indices, out=out, req="add") is out
+    assert_identical(out, expected + numpy.ones_like(expected))
+
+
+@given(selection=selections(), dtype=dtypes, layout=layouts)
+def test_scatter_matches_a_loop(npx, isa, selection, dtype, layout):
+    shape, indices, key, selected = selection
+    data, arrange = small_values(selected, dtype), LAYOUTS[layout]
+    written, added = numpy.zeros(shape, dtype), numpy.ones(shape, dtype)
+    for place in numpy.ndindex(indices.shape[1:]):
+        slot = tuple(axis[place] for axis in key)
+        written[slot] = data[place]
+        added[slot] += data[place]
+    assert_identical(npx.scatter_nd(arrange(data), arrange(indices), shape), written)
+    for req, expected in (("write", written), ("add", added)):
+        out = arrange(numpy.ones(shape, dtype))
+        assert npx.scatter_nd(data, indices, out=out, req=req) is out
+        assert_identical(out, expected)
+
+
+@given(selection=selections(), dtype=st.sampled_from(FLOATS))
+def test_gradients_are_the_transposes(npx, isa, selection, dtype):
+    """Both are linear, so running one on each element's number shows where its gradient is."""
+    shape, indices, _, selected = selection
+    for op, source, more in ((npx.gather_nd, shape, ()), (npx.scatter_nd, selected, (shape,))):
+        numbers = numpy.arange(1, math.prod(source) + 1).reshape(source)
+        origins = op(numbers, indices, *more)
+        head = small_values(origins.shape, dtype)
+        expected = numpy.bincount(origins.ravel(), head.ravel(), numbers.size + 1)[1:]
+        expected = expected.reshape(source).astype(dtype)
+        _, back = npx.vjp(op, numpy.ones(source, dtype), indices, *more)
+        assert_identical(back(head)["data"], expected)
+        assert_identical(back(None)["data"], numpy.zeros_like(expected))
+        assert_identical(back(head, out=numpy.ones_like(expected), req="add")["data"], expected + 1)
+
+
+@pytest.mark.parametrize(("count", "width"), [(200_000, 1), (40_000, 64), (5, 300_000)])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_large_moves_keep_the_order_of_duplicates(count, width, threads):
+    pkg.set_num_threads(threads)
+    slots = count // 4 + 2
+    indices = numpy.random.default_rng(0).integers(0, slots, (1, count))
+    data = random_array((count, width))
+    last = numpy.full(slots, -1)
+    numpy.maximum.at(last, indices[0], numpy.arange(count))
+    written = pkg.npx.scatter_nd(data, indices, (slots, width))
+    assert numpy.array_equal(written, numpy.where(last[:, None] < 0, 0, data[last]))
+    assert numpy.array_equal(pkg.npx.gather_nd(written, indices), written[indices[0]])
+    added, expected = written.copy(), written.copy()
+    pkg.npx.scatter_nd(data, indices, out=added, req="add")
+    numpy.add.at(expected, indices[0], data)
+    assert numpy.array_equal(added, expected)
+
+
+def test_duplicate_indices(npx):
+    y, back = npx.vjp(npx.scatter_nd, [1.0, 2.0], [[1, 1]], (2,))
+    assert_identical(y, numpy.float32([0, 2]))
+    assert_identical(back([1, 1])["data"], numpy.float32([0, 1]))
+    _, back = npx.vjp(npx.scatter_nd, [1.0, 2.0], [[1, -1]], (2,), out=y, req="add")
+    assert_identical(y, numpy.float32([0, 5]))
+    assert_identical(back([1, 1])["data"], numpy.float32([1, 1]))
+
+
+def test_half_floats_add_up_in_float32(npx):
+    ones, indices = numpy.ones(4096, "float16"), numpy.zeros((1, 4096), "int8")
+    out = npx.scatter_nd(ones, indices, 2, out=numpy.float16([0, 3]), req="add")
+    assert_identical(out, numpy.float16([4096, 3]))
+    _, back = npx.vjp(npx.gather_nd, out, indices)
+    assert_identical(back(ones)["data"], numpy.float16([4096, 0]))
+
+
+def test_negative_indices_wrap_on_their_own_axis(npx):
+    assert_identical(npx.scatter_nd([5], [[1], [-1]], (2, 2)), [[0, 0], [0, 5]])
+
+
+def test_no_coordinates_select_the_whole_array(npx):
+    assert_identical(npx.gather_nd([1, 2], numpy.ones((0, 3))), [[1, 2]] * 3)
+
+
+def test_out_may_be_an_input(npx):
+    x = numpy.array([[2, 0, 1]])
+    assert_identical(npx.gather_nd(x[0], x, out=x[0]), [1, 2, 0])
+    assert_identical(npx.scatter_nd(x[0], x, 3, out=x[0]), [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "stray", [3, -4, 2**32, -(2**63), numpy.uint64(2**64 - 1), nan, inf, 3.0, numpy.float16(-4)]
+)
+@pytest.mark.parametrize("req", ["write", "add"])
+def test_an_index_out_of_range_writes_nothing(npx, isa, stray, req):
+    indices = numpy.zeros((2, 1000), numpy.asarray(stray).dtype)
+    indices[1, -1] = stray
+    table, values = numpy.full((5, 3), 7.0), numpy.full(1000, 8.0)
+    shown = str(stray).removesuffix(".0")
+    message = f"indices holds {shown}, which is out of range for axis 1, of size 3"
+    with pytest.raises(IndexError, match=f"gather_nd: {message}"):
+        npx.gather_nd(table, indices, out=values, req=req)
+    with pytest.raises(IndexError, match=f"scatter_nd: {message}"):
+        npx.scatter_nd(values, indices, table.shape, out=table, req=req)
+    assert (table == 7).all()
+    assert (values == 8).all()
+
+
+def test_shape_errors(npx):
+    with pytest.raises(IndexError, match="scatter_nd.*axis 0, of size 0"):
+        npx.scatter_nd([1], [[0]], (0,))
+    with pytest.raises(ValueError, match=r"gather_nd.*at most 1 coordinates.*\(2, 1\)"):
+        npx.gather_nd([1, 2], [[0], [0]])
+    with pytest.raises(ValueError, match=r"gather_nd.*indices has shape \(\)"):
+        npx.gather_nd([1, 2], 0)
+    with pytest.raises(ValueError, match=r"scatter_nd: data must have shape \(1, 3\).*got \(3,\)"):
+        npx.scatter_nd([1, 2, 3], [[0]], (2, 3))
+    with pytest.raises(ValueError, match=r"scatter_nd: shape must not be negative, got \(-2,\)"):
+        npx.scatter_nd([1], [[0]], (-2,))
+    with pytest.raises(ValueError, match="scatter_nd.*too big"):
+        npx.scatter_nd([1], [[0], [0]], (2**32, 2**32))
+    with pytest.raises(TypeError, match="scatter_nd: shape is required"):
+        npx.scatter_nd([1], [[0]])
