@@ -19,7 +19,7 @@ def random_indices(sizes, shape, dtype, seed=0):
     ends = [min(size, 2) if kind == "b" else size for size in sizes]
     whole = [rng.integers(0 if kind in "bu" else -end, end, shape) for end in ends]
     whole = numpy.array(whole, "int64").reshape(len(sizes), *shape)
-    return (whole + (numpy.sign(whole) / 2 if kind == "f" else 0)).astype(dtype), whole
+    return (whole + (0.5 if kind == "f" else 0)).astype(dtype), whole
 
 
 @st.composite
@@ -48,8 +48,10 @@ def small_values(shape, dtype, seed=0):
     layout=layouts,
 )
 def test_one_hot_matches_a_comparison(npx, isa, shape, depth, index_dtype, dtype, layout):
-    indices, whole = random_indices([depth + 3], shape, index_dtype)
-    expected = numpy.where(whole[0, ..., None] == numpy.arange(depth), 0, 5).astype(dtype)
+    indices, _ = random_indices([depth + 3], shape, index_dtype)
+    expected = numpy.where(indices.astype(int)[0, ..., None] == numpy.arange(depth), 0, 5).astype(
+        dtype
+    )
     indices = LAYOUTS[layout](indices[0, ...])
     assert_identical(npx.one_hot(indices, depth, 0, 5, dtype), expected)
     out = LAYOUTS[layout](numpy.ones_like(expected))
@@ -189,6 +191,7 @@ def test_half_floats_add_up_in_float32(npx):
 
 def test_negative_indices_wrap_on_their_own_axis(npx):
     assert_identical(npx.scatter_nd([5], [[1], [-1]], (2, 2)), [[0, 0], [0, 5]])
+    assert_identical(npx.gather_nd([1, 2, 3], [[-0.5, -2.5, -0.0, 1.5]]), [3, 1, 1, 2])
 
 
 def test_no_coordinates_select_the_whole_array(npx):
@@ -202,7 +205,8 @@ def test_out_may_be_an_input(npx):
 
 
 @pytest.mark.parametrize(
-    "stray", [3, -4, 2**32, -(2**63), numpy.uint64(2**64 - 1), nan, inf, 3.0, numpy.float16(-4)]
+    "stray",
+    [3, -4, -3.5, 2**32, -(2**63), numpy.uint64(2**64 - 1), nan, inf, 3.0, numpy.float16(-4)],
 )
 @pytest.mark.parametrize("req", ["write", "add"])
 def test_an_index_out_of_range_writes_nothing(npx, isa, stray, req):

@@ -3,12 +3,17 @@
 
 #include "core/cast.h"
 
-// One element of any dtype. Floats are truncated, and a value that no int64 holds, or NaN, becomes
-// one that is out of every range.
-TWI_SHARED int64_t twi_load_index(const void *source, tw_dtype dtype) {
+// one_hot truncates a float. Gather and scatter wrap a negative one and then truncate, as MXNet
+// does, which is to round it down.
+typedef enum twi_rounding { TWI_TOWARD_ZERO, TWI_DOWNWARD } twi_rounding;
+
+// One element of any dtype. A value that no int64 holds, or NaN, becomes one out of every range.
+TWI_SHARED int64_t twi_load_index(const void *source, tw_dtype dtype, twi_rounding rounding) {
   if (twi_is_float(dtype)) {
     const double value = dtype == TW_FLOAT64 ? twi_load_f64(source) : twi_load_float(source, dtype);
-    return __builtin_fabs(value) < 0x1p63 ? (int64_t)value : INT64_MAX;
+    if (!(__builtin_fabs(value) < 0x1p63)) return INT64_MAX;
+    const int64_t whole = (int64_t)value;
+    return whole - (rounding == TWI_DOWNWARD && (double)whole > value);
   }
   const int64_t value = twi_load_integer(source, dtype);
   return dtype == TW_UINT64 && value < 0 ? INT64_MAX : value;

@@ -7,7 +7,7 @@
 
 // Elements [first, first + count) of an array, by twi_load_index. For use inside cpu/ only.
 void TWI_ISA(twi_read_indices)(int64_t *values, const twi_array *indices, int64_t first,
-                               int64_t count);
+                               int64_t count, twi_rounding rounding);
 
 typedef tw_status twi_one_hot_kernel(twi_team *team, const twi_array *out, const twi_array *indices,
                                      const twi_one_hot *one_hot);

@@ -4,22 +4,23 @@
 
 enum { CHUNK_INDICES = 1 << 16 };
 
-TWI_INLINE void read_as(tw_dtype dtype, int64_t *values, const char *source, int64_t count) {
+TWI_INLINE void read_as(tw_dtype dtype, int64_t *values, const char *source, int64_t count,
+                        twi_rounding rounding) {
   for (int64_t i = 0; i < count; i++)
-    values[i] = twi_load_index(source + i * twi_dtype_size(dtype), dtype);
+    values[i] = twi_load_index(source + i * twi_dtype_size(dtype), dtype, rounding);
 }
 
 void TWI_ISA(twi_read_indices)(int64_t *values, const twi_array *indices, int64_t first,
-                               int64_t count) {
+                               int64_t count, twi_rounding rounding) {
   const tw_dtype dtype = indices->dtype;
   const char *source = indices->data + first * twi_dtype_size(dtype);
   switch (dtype) {
-    case TW_FLOAT32: read_as(TW_FLOAT32, values, source, count); break;
-    case TW_FLOAT64: read_as(TW_FLOAT64, values, source, count); break;
-    case TW_FLOAT16: read_as(TW_FLOAT16, values, source, count); break;
-    case TW_BFLOAT16: read_as(TW_BFLOAT16, values, source, count); break;
-    case TW_UINT64: read_as(TW_UINT64, values, source, count); break;
-    case TW_INT64: read_as(TW_INT64, values, source, count); break;
+    case TW_FLOAT32: read_as(TW_FLOAT32, values, source, count, rounding); break;
+    case TW_FLOAT64: read_as(TW_FLOAT64, values, source, count, rounding); break;
+    case TW_FLOAT16: read_as(TW_FLOAT16, values, source, count, rounding); break;
+    case TW_BFLOAT16: read_as(TW_BFLOAT16, values, source, count, rounding); break;
+    case TW_UINT64: read_as(TW_UINT64, values, source, count, rounding); break;
+    case TW_INT64: read_as(TW_INT64, values, source, count, rounding); break;
     default: TWI_ISA(twi_convert_row)(values, TW_INT64, source, dtype, count);
   }
 }
@@ -45,7 +46,8 @@ static void search_chunk(void *argument, int64_t begin, int64_t end, int32_t wor
   for (int64_t at = s->first + begin; at < s->first + end && at < s->stray; at += TWI_BLOCK) {
     const int64_t count = twi_min(TWI_BLOCK, s->first + end - at), before = at && rise != TW_NO_INT;
     block[0] = INT64_MIN;
-    TWI_ISA(twi_read_indices)(values - before, s->indices, at - before, count + before);
+    TWI_ISA(twi_read_indices)(values - before, s->indices, at - before, count + before,
+                              TWI_DOWNWARD);
     int64_t any = 0;
     for (int64_t i = 0; i < count; i++) any |= is_stray(values, i, low, limit, rise);
     if (!any) continue;

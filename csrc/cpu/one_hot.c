@@ -30,7 +30,7 @@ static void one_hot_chunk(void *argument, int64_t begin, int64_t end, int32_t wo
   int64_t indices[TWI_BLOCK];
   for (int64_t first = begin ? begin / one_hot.depth : 0; first < rows; first += TWI_BLOCK) {
     const int64_t count = twi_min(TWI_BLOCK, rows - first), row = first * one_hot.depth - begin;
-    TWI_ISA(twi_read_indices)(indices, job->indices, first, count);
+    TWI_ISA(twi_read_indices)(indices, job->indices, first, count, TWI_TOWARD_ZERO);
     switch (size) {
       case 1: mark_rows(1, chunk, length, row, indices, count, one_hot); break;
       case 2: mark_rows(2, chunk, length, row, indices, count, one_hot); break;

@@ -30,7 +30,7 @@ static void find_slots(int64_t *slots, const twi_indexing *indexing, const twi_a
   int64_t values[TWI_BLOCK];
   for (int32_t axis = 0; axis < indexing->axes; axis++) {
     const int64_t size = indexing->sizes[axis];
-    TWI_ISA(twi_read_indices)(values, indices, axis * indexing->count + first, count);
+    TWI_ISA(twi_read_indices)(values, indices, axis * indexing->count + first, count, TWI_DOWNWARD);
     for (int64_t i = 0; i < count; i++) {
       const int64_t index = twi_wrap_index(values[i], size);
       slots[i] = (axis ? slots[i] * size : 0) + (twi_index_in_range(index, size) ? index : 0);
@@ -261,7 +261,7 @@ static void place_rows(void *argument, int64_t begin, int64_t end, int32_t worke
   const twi_array *out = job->elements.target, *data = job->elements.source;
   for (int64_t i = begin; i < end; i++) {
     int64_t bounds[2];
-    TWI_ISA(twi_read_indices)(bounds, job->indptr, i, 2);
+    TWI_ISA(twi_read_indices)(bounds, job->indptr, i, 2, TWI_DOWNWARD);
     const int64_t first = twi_max(bounds[0], 0), last = twi_min(bounds[1], data->count);
     char *row = out->data + i * out->shape[1] * twi_dtype_size(out->dtype);
     if (!job->is_cleared) place_entries(job, row, NULL, first, last);

@@ -36,7 +36,7 @@ tw_status tw_pooling_backward(const tw_pooling_params *params, const tw_tensor *
 
 /* ---- Indexing -------------------------------------------------------------------------------- */
 
-/* Indices may have any dtype. Floats are truncated. */
+/* Indices may have any dtype. one_hot truncates floats; gather and scatter round them down. */
 typedef struct tw_one_hot_params {
   uint32_t size;
   tw_dtype dtype; /* default TW_FLOAT32; TW_NO_DTYPE means TW_FLOAT64 */

@@ -197,10 +197,10 @@ static tw_status scatter_backward_on_cpu(twi_call *call) {
 
 // ---- The table
 
-#define COORDINATES                                                                             \
-  TWI_INPUT(indices, TW_ARG_KEEP_DOUBLES,                                                       \
-            "Of shape `(M, *Y)`: coordinates into the first M axes. Floats are truncated, and " \
-            "negative ones count from the end.")
+#define COORDINATES                                                                                \
+  TWI_INPUT(indices, TW_ARG_KEEP_DOUBLES,                                                          \
+            "Of shape `(M, *Y)`: coordinates into the first M axes. Negative ones count from the " \
+            "end, and floats are rounded down.")
 #define FORWARD_DATA TWI_INPUT(data, TW_ARG_SHAPE_ONLY, "The forward operator's data.")
 #define SCATTERED_SHAPE                                \
   TWI_PARAM(tw_scatter_nd_params, shape, INTS, "None", \

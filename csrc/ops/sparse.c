@@ -93,8 +93,8 @@ static tw_status fill(twi_call *call) {
 static tw_status check_csr(twi_call *call) {
   const twi_array *data = &call->inputs[DATA], *indptr = &call->inputs[INDPTR];
   const char *last = indptr->data + (indptr->count - 1) * twi_dtype_size(indptr->dtype);
-  if (twi_load_index(indptr->data, indptr->dtype) ||
-      twi_load_index(last, indptr->dtype) != data->count) {
+  if (twi_load_integer(indptr->data, indptr->dtype) ||
+      twi_load_integer(last, indptr->dtype) != data->count) {
     return TWI_FAIL(call, TW_VALUE_ERROR, "indptr must run from 0 to %" PRId64 ", got %s to %s",
                     data->count, twi_element_text(indptr, 0).text,
                     twi_element_text(indptr, indptr->count - 1).text);
