@@ -5,7 +5,7 @@ list(TRANSFORM version_parts REPLACE ".* " "")
 list(JOIN version_parts "." version)
 project(twinops VERSION ${version} LANGUAGES C)
 
-option(TWINOPS_PYTHON "Build the Python modules, and install into the package" "${SKBUILD}")
+option(TWINOPS_PYTHON "Build the Python modules, and install into the package" OFF)
 option(TWINOPS_TESTS "Build the C tests" OFF)
 option(TWINOPS_BENCH "Build the C side of the benchmarks" OFF)
 option(TWINOPS_WERROR "Make warnings errors; for development only" OFF)

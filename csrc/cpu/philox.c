@@ -1,6 +1,6 @@
 #include "cpu/philox.h"
 
-#include "cpu/simd.h"
+#include "cpu/shuffle.h"
 
 // One block in each lane.
 typedef struct group {

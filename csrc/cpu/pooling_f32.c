@@ -1,5 +1,5 @@
 // The pooling kernels for float32 and the half floats.
-#include "cpu/simd_pooling.h"
+#include "cpu/shuffle.h"
 
 typedef float real;
 typedef vf32 vreal;

@@ -1,5 +1,5 @@
 // The pooling kernels for float64.
-#include "cpu/simd_pooling.h"
+#include "cpu/shuffle.h"
 
 typedef double real;
 typedef vf64 vreal;

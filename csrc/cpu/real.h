@@ -3,7 +3,8 @@
 #pragma once
 
 #include "core/isa.h"
-#include "cpu/simd_rnn.h"
+#include "cpu/fpu_mode.h"
+#include "cpu/shuffle.h"
 
 #if REAL_BITS == 32
 typedef float real;

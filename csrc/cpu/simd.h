@@ -1,4 +1,4 @@
-// The vector vocabulary that kernels are written in, and the only place for intrinsics.
+// The vector vocabulary that kernels are written in, and the only place for vector intrinsics.
 //
 // The types are GCC/Clang vectors, so + - * / & | << >> and comparisons work on them. Each
 // primitive has a portable form, which the baseline build uses. Nothing needs alignment but
@@ -81,27 +81,6 @@ TWI_INLINE vf32 v_splat_f32(float value) { return value - (vf32){0}; }
 TWI_INLINE vf64 v_splat_f64(double value) { return value - (vf64){0}; }
 TWI_INLINE vu32 v_splat_u32(uint32_t value) { return value + (vu32){0}; }
 TWI_INLINE vu64 v_splat_u64(uint64_t value) { return value + (vu64){0}; }
-
-// ---- Shuffles within each 16 bytes, which cost one instruction everywhere
-
-#define V_EVENS(i) (((i) & ~3) + ((i) & 1) * 2 + ((i) & 2 ? V32_LANES : 0))
-#define V_ODDS(i) (V_EVENS(i) + 1)
-#define V_ZIP_LOW(i) (((i) & ~3) + ((i) >> 1 & 1) + ((i) & 1 ? V32_LANES : 0))
-#define V_ZIP_HIGH(i) (V_ZIP_LOW(i) + 2)
-#define V_ZIP_LOW64(i) (((i) & ~1) + ((i) & 1 ? V64_LANES : 0))
-#define V_ZIP_HIGH64(i) (V_ZIP_LOW64(i) + 1)
-
-// a0 a2 b0 b2, and a1 a3 b1 b3. Only the float shuffle does this in one step on x86.
-TWI_INLINE vu32 v_quad_evens(vu32 a, vu32 b) {
-  return (vu32)V_SHUFFLE32((vf32)a, (vf32)b, V_EVENS);
-}
-TWI_INLINE vu32 v_quad_odds(vu32 a, vu32 b) { return (vu32)V_SHUFFLE32((vf32)a, (vf32)b, V_ODDS); }
-// a0 b0 a1 b1, and a2 b2 a3 b3: the inverse of the two above.
-TWI_INLINE vu32 v_quad_zip_low(vu32 a, vu32 b) { return V_SHUFFLE32(a, b, V_ZIP_LOW); }
-TWI_INLINE vu32 v_quad_zip_high(vu32 a, vu32 b) { return V_SHUFFLE32(a, b, V_ZIP_HIGH); }
-// a0 b0, and a1 b1: their own inverse.
-TWI_INLINE vu64 v_pair_zip_low(vu64 a, vu64 b) { return V_SHUFFLE64(a, b, V_ZIP_LOW64); }
-TWI_INLINE vu64 v_pair_zip_high(vu64 a, vu64 b) { return V_SHUFFLE64(a, b, V_ZIP_HIGH64); }
 
 // ---- Loads and stores
 
@@ -214,6 +193,14 @@ TWI_INLINE vhalf v_to_float16(vf32 values) {
 #endif
 }
 
+TWI_INLINE vf32 v_from_bfloat16(vhalf halves) {
+#if defined(TWI_SIMD_AVX2)
+  return (vf32)((vu32)_mm256_cvtepu16_epi32((__m128i)halves) << 16);
+#else
+  return (vf32)(__builtin_convertvector(halves, vu32) << 16);
+#endif
+}
+
 TWI_INLINE vhalf v_load_halves(const void *source) {
   vhalf halves;
   memcpy(&halves, source, sizeof halves);
@@ -323,6 +310,24 @@ TWI_INLINE vf64 v_sqrt_f64(vf64 v) {
 }
 #endif
 
+// The larger of a and b, or a NaN if either is one.
+#if defined(TWI_SIMD_NEON)
+TWI_INLINE vf32 v_max_or_nan_f32(vf32 a, vf32 b) {
+  return (vf32)vmaxq_f32((float32x4_t)a, (float32x4_t)b);
+}
+TWI_INLINE vf64 v_max_or_nan_f64(vf64 a, vf64 b) {
+  return (vf64)vmaxq_f64((float64x2_t)a, (float64x2_t)b);
+}
+#else
+// v_max passes on a NaN in b, and a lane of all ones is a NaN.
+TWI_INLINE vf32 v_max_or_nan_f32(vf32 a, vf32 b) {
+  return (vf32)((vi32)v_max_f32(a, b) | (a != a));
+}
+TWI_INLINE vf64 v_max_or_nan_f64(vf64 a, vf64 b) {
+  return (vf64)((vi64)v_max_f64(a, b) | (vi64)(a != a));
+}
+#endif
+
 // Whether any lane of a comparison's result is set.
 TWI_INLINE bool v_any(vi32 mask) {
 #if defined(TWI_SIMD_AVX512)
@@ -356,3 +361,4 @@ TWI_INLINE bool v_any(vi32 mask) {
 #define v_max(a, b) V_BY_VECTOR(b, v_max)(a, b)
 #define v_min(a, b) V_BY_VECTOR(b, v_min)(a, b)
 #define v_sqrt(v) V_BY_VECTOR(v, v_sqrt)(v)
+#define v_max_or_nan(a, b) V_BY_VECTOR(b, v_max_or_nan)(a, b)

@@ -2,7 +2,7 @@
 // them. The logarithm, sine and cosine are good to about an ulp, on just the inputs that occur.
 #pragma once
 
-#include "cpu/simd.h"
+#include "cpu/shuffle.h"
 
 TWI_INLINE vf32 unit_uniforms_f32(vu32 words) {
   return __builtin_convertvector((vi32)(words >> 8), vf32) * 0x1p-24f;
