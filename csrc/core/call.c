@@ -44,7 +44,8 @@ tw_status twi_adopt_inputs(twi_call *call, const tw_tensor *inputs, int64_t coun
     if (!first) {
       first = arg->name;
       call->device = input->device;
-    } else if (!twi_same_device(call->device, input->device)) {
+    } else if (!twi_same_device(call->device, input->device) &&
+               !(op->abilities & TWI_CROSSES_DEVICES)) {
       return TWI_FAIL(call, TW_VALUE_ERROR, "%s is on %s but %s is on %s", first,
                       twi_device_text(call->device).text, arg->name,
                       twi_device_text(input->device).text);
@@ -64,7 +65,7 @@ tw_status twi_open_call(twi_call *call, const tw_op *op, const void *params,
   };
   call->device = (tw_device){TW_NO_DEVICE, 0};
   call->packed = NULL;
-  call->workspace_bytes = 0;
+  call->workspace_bytes = call->gpu_ns = 0;
   TWI_TRY(twi_adopt_context(call, context));
   if (!op->plan) {
     TWI_TRY(twi_adopt_params(call, params));

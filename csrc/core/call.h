@@ -41,16 +41,35 @@ TWI_INLINE void twi_array_of_spec(twi_array *array, const tw_spec *spec, void *d
 
 // `outputs_are_new` promises dense outputs that overlap nothing.
 tw_status twi_execute(twi_call *call, int32_t req, bool outputs_are_new);
-int64_t twi_workspace_bytes(const twi_call *call, bool outputs_are_new);
+tw_status twi_workspace_bytes(twi_call *call, bool outputs_are_new, int64_t *bytes);
+
+// As twi_cpu_copy, on the call's device.
+tw_status twi_copy_on_device(twi_call *call, const twi_array *target, const twi_array *source,
+                             int32_t req);
+// The same from one device to another.
+tw_status twi_transfer(twi_call *call, const twi_array *target, const twi_array *source,
+                       int32_t req);
+
+TWI_INLINE bool twi_is_on_gpu(const twi_call *call) {
+  return TWI_UNLIKELY(call->device.type != TW_CPU);
+}
+
+TWI_INLINE twi_queue twi_queue_of(const twi_call *call) {
+  return (twi_queue){call->device.id, call->context->stream, call->op->name};
+}
 
 // A run's temporary memory: the caller's workspace, else the stack if it is small, else the heap.
 typedef struct twi_workspace {
   char *memory, *allocated;
+  void *timer;  // on a GPU, for the profiler
   _Alignas(TWI_CACHE_LINE) char small[16384];
 } twi_workspace;
 
-// Also announces a run of much `work` to the host. After success, free workspace->allocated.
+// Also announces a run of much `work` to the host. After success, call twi_end_run.
 tw_status twi_start_run(twi_call *call, twi_workspace *workspace, int64_t bytes, int64_t work);
+
+// Passes on the run's status, or its own failure.
+tw_status twi_end_run(twi_call *call, twi_workspace *workspace, tw_status status);
 
 // What a caller must supply for a run to get `bytes` at a cache line.
 TWI_INLINE int64_t twi_with_alignment_slack(int64_t bytes) {

@@ -29,7 +29,17 @@ tw_status twi_add_shaped_output(twi_call *call, tw_dtype dtype, const tw_ints *s
 tw_status twi_choose_device(twi_call *call, tw_device device) {
   if (device.type == TW_NO_DEVICE) return TW_OK;
   call->device = device;
-  return twi_resolve_device(&call->device, call->op->name);
+  TWI_TRY(twi_resolve_device(&call->device, call->op->name));
+  if (call->abilities & TWI_CROSSES_DEVICES) return TW_OK;
+  for (int32_t i = 0; i < call->op->input_count; i++) {
+    const twi_array *input = &call->inputs[i];
+    const twi_arg *arg = call->op->input_args[i];
+    if (!twi_is_present(input) || (arg->flags & TW_ARG_SHAPE_ONLY)) continue;
+    if (twi_same_device(input->device, call->device)) continue;
+    return TWI_FAIL(call, TW_VALUE_ERROR, "%s is on %s but device is %s", arg->name,
+                    twi_device_text(input->device).text, twi_device_text(call->device).text);
+  }
+  return TW_OK;
 }
 
 tw_status twi_scalar_element(const twi_call *call, const char *name, tw_scalar value,

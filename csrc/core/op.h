@@ -3,7 +3,7 @@
 
 #include "core/array.h"
 #include "core/error.h"
-#include "core/philox.h"
+#include "core/gpu.h"
 #include "core/team.h"
 
 enum {
@@ -74,14 +74,6 @@ typedef tw_device twi_field_DEVICE;
       TWI_PARAM(tw_context, offset, INT, "0", "The first element of stream `seed` to read.",       \
                 .flags = TW_ARG_IN_CONTEXT | TW_ARG_KEYWORD_ONLY)
 
-// What a kernel copes with by itself. For the rest, the core goes through temporary arrays, so a
-// kernel with no abilities sees only dense inputs and dense outputs of their own, and overwrites.
-enum {
-  TWI_WRITES_ANY_STRIDES = 1,  // and any alignment
-  TWI_ADDS = 2,                // call->req may be TW_REQ_ADD
-  TWI_IN_PLACE = 4,            // an input may have exactly the layout of an output
-};
-
 // One call, from its checks to its kernel.
 typedef struct twi_call {
   // Set by the core.
@@ -108,7 +100,9 @@ typedef struct twi_call {
   char *scratch;      // aligned to a cache line
   twi_stream stream;  // where to start reading, if specs[0].draws is not 0
 
-  int64_t workspace_bytes;  // that the run took, for the profiler
+  // For the profiler: what the run took.
+  int64_t workspace_bytes;
+  int64_t gpu_ns;  // set only by a run on a GPU
 
   // Full-sized copies, used when the caller was compiled against an older header.
   tw_context grown_context;
@@ -157,7 +151,7 @@ struct tw_op {
   // Checks the arguments and describes the outputs. It reads no tensor's data.
   tw_status (*infer)(twi_call *call);
   // Optional: the checks that read the inputs, as the kernel will see them. It runs before anything
-  // is drawn or written.
+  // is drawn or written. On a GPU it runs only if there are no inputs: kernels there check theirs.
   tw_status (*check_data)(twi_call *call);
   // Skipped when the outputs are all empty or the request is null.
   tw_status (*cpu)(twi_call *call);

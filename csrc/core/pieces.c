@@ -3,9 +3,7 @@
 #include <string.h>
 
 #include "core/call.h"
-#include "core/memory.h"
 #include "core/profiler.h"
-#include "cpu/copy.h"
 
 typedef struct piece {
   int64_t start, length;
@@ -107,12 +105,11 @@ tw_status twi_pieces_workspace_bytes(twi_call *call, const tw_tensor *pieces, in
 
 static tw_status copy_pieces(twi_call *call, const twi_cuts *cuts, const tw_tensor *pieces,
                              char *staging) {
-  twi_copy_kernel *copy = TWI_KERNEL(call->team.isa, twi_cpu_copy);
   twi_array whole = call->inputs[0];
   if (staging) {
     whole.data = staging;
     whole.strides = NULL;
-    TWI_TRY(copy(&call->team, &whole, &call->inputs[0], TW_REQ_WRITE));
+    TWI_TRY(twi_copy_on_device(call, &whole, &call->inputs[0], TW_REQ_WRITE));
   }
   int64_t strides[TW_MAX_NDIM];
   twi_array_strides(&whole, strides);
@@ -125,7 +122,7 @@ static tw_status copy_pieces(twi_call *call, const twi_cuts *cuts, const tw_tens
         whole.data + piece_at(cuts, i).start * strides[cuts->axis] * twi_dtype_size(whole.dtype);
     source.strides = strides;
     twi_array_simplify(&source);
-    TWI_TRY(copy(&call->team, &target, &source, call->context->req));
+    TWI_TRY(twi_copy_on_device(call, &target, &source, call->context->req));
     TWI_TRY(twi_check_interrupt(&call->team));
   }
   return TW_OK;
@@ -140,6 +137,5 @@ tw_status twi_run_pieces(twi_call *call, const tw_tensor *pieces, int64_t count)
   twi_workspace workspace;
   TWI_TRY(twi_start_run(call, &workspace, staged_bytes, call->inputs[0].count));
   const tw_status status = copy_pieces(call, &cuts, pieces, staged_bytes ? workspace.memory : NULL);
-  twi_free(workspace.allocated);
-  return status;
+  return twi_end_run(call, &workspace, status);
 }

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "core/call.h"
+#include "core/device.h"
 #include "core/memory.h"
-#include "cpu/copy.h"
 
 // Hands out the plan's block in aligned parts. With no block yet, it only adds up their sizes.
 typedef struct layout {
@@ -20,6 +20,11 @@ static void *take(layout *memory, int64_t bytes, const void *contents) {
   return part;
 }
 
+static bool has_data(const tw_plan *plan, int32_t input) {
+  return twi_is_present(&plan->fixed[input]) &&
+         !(plan->op.input_args[input]->flags & TW_ARG_SHAPE_ONLY);
+}
+
 // Points `plan`, which starts with the caller's parameters and arrays, at parts of its own block.
 static void move_into_block(tw_plan *plan, layout *memory) {
   take(memory, sizeof *plan, NULL);
@@ -32,22 +37,31 @@ static void move_into_block(tw_plan *plan, layout *memory) {
   for (int32_t i = 0; i < plan->op.input_count; i++) {
     twi_array *array = &plan->fixed[i];
     if (!twi_is_present(array)) continue;
-    const bool has_data = !(plan->op.input_args[i]->flags & TW_ARG_SHAPE_ONLY);
+    const bool is_in_block = has_data(plan, i) && array->device.type == TW_CPU;
     array->shape = take(memory, array->ndim * (int64_t)sizeof *array->shape, array->shape);
-    array->data = has_data ? take(memory, twi_array_bytes(array), NULL) : NULL;
+    array->data = is_in_block ? take(memory, twi_array_bytes(array), NULL) : NULL;
     array->strides = NULL;
   }
 }
 
+static tw_status copy_input(twi_call *call, twi_array *copy, const twi_array *original) {
+  call->device = copy->device;
+  if (!twi_is_on_gpu(call)) return twi_copy_on_device(call, copy, original, TW_REQ_WRITE);
+  const twi_queue queue = twi_queue_of(call);
+  TWI_TRY(twi_cuda()->synchronize(queue));  // there is no stream to say what the original waits for
+  TWI_TRY(twi_cuda()->allocate(queue, twi_array_bytes(copy), (void **)&copy->data));
+  TWI_TRY(twi_copy_on_device(call, copy, original, TW_REQ_WRITE));
+  return twi_cuda()->synchronize(queue);
+}
+
 static tw_status copy_and_pack(tw_plan *plan, twi_call *call) {
   for (int32_t i = 0; i < plan->op.input_count; i++) {
-    if (plan->fixed[i].data) {
-      TWI_TRY(TWI_KERNEL(plan->isa, twi_cpu_copy)(&call->team, &plan->fixed[i], &call->inputs[i],
-                                                  TW_REQ_WRITE));
-    }
+    if (has_data(plan, i) && plan->fixed[i].count)
+      TWI_TRY(copy_input(call, &plan->fixed[i], &call->inputs[i]));
     call->inputs[i] = plan->fixed[i];
   }
-  return plan->op.pack ? plan->op.pack(call, &plan->packed) : TW_OK;
+  // A GPU's kernels read the weights as they are.
+  return plan->op.pack && !twi_is_on_gpu(call) ? plan->op.pack(call, &plan->packed) : TW_OK;
 }
 
 tw_status tw_plan_prepare(const tw_op *op, const void *params, const tw_tensor *fixed,
@@ -83,7 +97,15 @@ tw_status tw_plan_prepare(const tw_op *op, const void *params, const tw_tensor *
 }
 
 void tw_plan_free(tw_plan *plan) {
-  if (plan) twi_free(plan->packed);
+  if (!plan) return;
+  for (int32_t i = 0; i < plan->op.input_count; i++) {
+    const twi_array *array = &plan->fixed[i];
+    if (!array->data || array->device.type != TW_CUDA) continue;
+    // Runs may be waiting on any stream. If the GPU has failed, its memory is gone already.
+    if (tw_cuda_synchronize(array->device.id) == TW_OK)
+      tw_cuda_free(array->device.id, array->data, twi_array_bytes(array), NULL);
+  }
+  twi_free(plan->packed);
   twi_free(plan);
 }
 

@@ -8,5 +8,6 @@ struct tw_plan {
   twi_isa isa;   // that `packed` was made for
   void *packed;  // from the operator's `pack`, or NULL
   twi_array fixed[TWI_MAX_INPUTS];
-  // The shapes, data and integer lists that those point to follow, in the same block.
+  // The shapes, data and integer lists that those point to follow, in the same block; data on a
+  // GPU has its own.
 };

@@ -39,7 +39,7 @@ static void add_to_totals(tw_profile_totals *sum, int64_t duration, int64_t work
 
 void twi_profile_record(int64_t started, const twi_call *call) {
   // The table's own entry, since a plan's copy may be freed before the event is read.
-  const int64_t duration = twi_now_ns() - started;
+  const int64_t duration = call->gpu_ns ? call->gpu_ns : twi_now_ns() - started;
   const tw_profile_event event = {tw_op_at(call->op->index), started, duration, this_thread()};
   twi_acquire(&lock);
   const uint32_t what = twi_profiling;

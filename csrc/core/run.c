@@ -79,6 +79,5 @@ tw_status tw_workspace_size(const tw_op *op, const void *params, const tw_tensor
   for (int64_t i = 0; !outputs && i < call.output_count; i++) {
     twi_array_of_spec(&call.outputs[i], &call.specs[i], NULL);
   }
-  *bytes = twi_workspace_bytes(&call, !outputs);
-  return TW_OK;
+  return twi_workspace_bytes(&call, !outputs, bytes);
 }

@@ -2,14 +2,8 @@
 
 #include "core/array.h"
 #include "core/philox.h"
+#include "core/states.h"
 #include "core/team.h"
-
-// The mask has `shape`: the data's, with 1 on the axes that it is shared along.
-typedef struct twi_dropout {
-  double p;
-  int64_t mask_count;
-  int64_t shape[TW_MAX_NDIM];
-} twi_dropout;
 
 // Dense floats of one dtype, which may be the same memory. p is below 1.
 typedef tw_status twi_dropout_kernel(twi_team *team, const twi_array *target,

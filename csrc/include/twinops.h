@@ -519,6 +519,8 @@ enum {                           /* bits of TW_ARG_FLAGS */
 const char *tw_arg_text(const tw_op *op, int64_t index, int32_t field);
 int64_t tw_arg_number(const tw_op *op, int64_t index, int32_t field);
 
+#include "twinops_cuda.h"
+
 /* ---- The profiler ---------------------------------------------------------------------------- */
 
 /* It records each successful run, of any thread, from its checks to its return. */

@@ -7,6 +7,7 @@
 static tw_status infer_copy(twi_call *call) {
   const tw_copy_params *p = call->params;
   const twi_array *data = &call->inputs[0];
+  if (twi_is_present(&call->outputs[0])) call->device = call->outputs[0].device;
   TWI_TRY(twi_choose_device(call, p->device));
   twi_add_output(call, twi_choose_dtype(call, p->dtype, data->dtype), data->ndim, data->shape);
   return TW_OK;
@@ -29,9 +30,9 @@ static tw_status copy_backward_on_cpu(twi_call *call) {
 }
 
 #define COPY_DTYPE TWI_DTYPE(tw_copy_params, "Default: that of `out`, else that of the input.")
-#define COPIES                                                                        \
-  .abilities = TWI_WRITES_ANY_STRIDES | TWI_ADDS | TWI_IN_PLACE, .infer = infer_copy, \
-  .cpu = copy_on_cpu
+#define COPIES                                                                         \
+  .abilities = TWI_WRITES_ANY_STRIDES | TWI_ADDS | TWI_IN_PLACE | TWI_CROSSES_DEVICES, \
+  .infer = infer_copy, .cpu = copy_on_cpu
 
 static const twi_arg copy_args[] = {
     TWI_INPUT(data, TW_ARG_ANY_STRIDES | TW_ARG_KEEP_DOUBLES, "The array to copy."),
@@ -68,7 +69,7 @@ static tw_op backward_op = {
     .help = "The gradient of `copy`: the head, in the dtype of the input.",
     .outputs = "data",
     TWI_SIGNATURE(tw_copy_params, backward_args),
-    .abilities = TWI_WRITES_ANY_STRIDES | TWI_ADDS | TWI_IN_PLACE,
+    .abilities = TWI_WRITES_ANY_STRIDES | TWI_ADDS | TWI_IN_PLACE | TWI_CROSSES_DEVICES,
     .infer = infer_copy_backward,
     .cpu = copy_backward_on_cpu,
 };

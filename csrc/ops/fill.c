@@ -1,12 +1,8 @@
 // np.empty, zeros, ones and full, and their _like forms.
 #include "cpu/fill.h"
+#include "core/states.h"
 #include "cpu/copy.h"
 #include "ops/creation.h"
-
-typedef struct fill_state {
-  uint64_t bits;
-  const twi_array *values;  // broadcast in place of `bits`, if not NULL
-} fill_state;
 
 // Input 0 of a _like form.
 static const twi_array *prototype_of(const twi_call *call) {
@@ -25,7 +21,7 @@ TWI_INLINE tw_status add_result(twi_call *call, tw_dtype asked, tw_device device
 }
 
 TWI_INLINE void fill_with_bits(twi_call *call, uint64_t bits) {
-  *TWI_STATE(call, fill_state) = (fill_state){bits, NULL};
+  *TWI_STATE(call, twi_fill) = (twi_fill){bits, NULL};
   tw_spec *spec = &call->specs[0];
   if (!bits && spec->device.type == TW_CPU) spec->flags = TW_SPEC_LAZY_ZEROS;
 }
@@ -68,12 +64,12 @@ static tw_status infer_full(twi_call *call) {
                     twi_shape_text(values->shape, values->ndim).text,
                     twi_shape_text(spec->shape, spec->ndim).text);
   }
-  TWI_STATE(call, fill_state)->values = values;
+  TWI_STATE(call, twi_fill)->values = values;
   return TW_OK;
 }
 
 static tw_status fill_on_cpu(twi_call *call) {
-  const fill_state *state = TWI_STATE(call, fill_state);
+  const twi_fill *state = TWI_STATE(call, twi_fill);
   const twi_array *out = &call->outputs[0];
   if (!state->values)
     return TWI_KERNEL(call->team.isa, twi_cpu_fill)(&call->team, out, state->bits, call->req);
