@@ -9,10 +9,12 @@ else:
     from pkg._config import get_include, get_num_threads, set_num_threads, show_config
     from pkg._library import VERSION as __version__
     from pkg.ffi import bind, invoke
+    from pkg.ffi.device_array import DeviceArray
 
     _threadpoolctl.install()
 
 __all__ = [
+    "DeviceArray",
     "__version__",
     "bind",
     "get_include",

@@ -40,7 +40,7 @@ class Call:
         inputs, made = text.input_arrays(op, plain), outputs.items_of(result) if op.outputs else []
         self._keep: list[Any] = [parsed, inputs, made]
         if op.splits:
-            shape, capacity = numpy.shape(inputs[0]), 2 + 2 * len(made)  # type: ignore[arg-type]
+            shape, capacity = numpy.shape(inputs[0]), 2 + 2 * len(made)
             arguments = (
                 (c_int64 * len(shape))(*shape),
                 len(shape),

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "descriptor.h"
+#include "device_array.h"
 
 namespace twinops {
 
@@ -144,9 +145,24 @@ inline bool read_array_dtype(PyArrayObject *array, tw_dtype *result) {
   return *result && PyArray_ISNOTSWAPPED(array);
 }
 
+// A result on a GPU is always row-major, so an input there may have any layout.
+inline bool read_device_tensor(PyObject *value, bool is_output, tw_tensor *tensor) {
+  if (!is_device_array(value)) return false;
+  DeviceLayout &layout = layout_of(value);
+  const int64_t *steps = layout.flags & DeviceLayout::kStrided ? layout.steps() : nullptr;
+  *tensor = {
+      layout.data, {TW_CUDA, layout.gpu}, layout.ndim, layout.dtype, layout.shape(), steps, 0};
+  return !is_output || !(layout.flags & DeviceLayout::kReadOnly);
+}
+
+inline bool is_array(PyObject *value) {
+  return PyArray_CheckExact(value) || is_device_array(value);
+}
+
 // The shape is copied because another thread may reshape the array once the GIL is released.
 inline bool read_tensor(PyObject *value, int required_flags, tw_tensor *tensor, Arena &arena) {
-  if (!PyArray_CheckExact(value)) return false;
+  if (!PyArray_CheckExact(value))
+    return read_device_tensor(value, required_flags & NPY_ARRAY_WRITEABLE, tensor);
   auto *array = reinterpret_cast<PyArrayObject *>(value);
   if (!PyArray_CHKFLAGS(array, required_flags) || !read_array_dtype(array, &tensor->dtype))
     return false;
@@ -211,7 +227,7 @@ struct Frame {
   const void *c_params() const { return descriptor.is_plan ? nullptr : params; }
 
   bool read_input(const Argument &arg, PyObject *value) {
-    if (descriptor.splits) return PyArray_CheckExact(whole = value);
+    if (descriptor.splits) return is_array(whole = value);
     return read_tensor(value, arg.row_major_only ? NPY_ARRAY_C_CONTIGUOUS : 0, &inputs[arg.input],
                        arena);
   }
@@ -235,7 +251,7 @@ struct Frame {
 
   bool read(const Argument &arg, PyObject *value) {
     if (value == arg.fallback) return true;
-    if (arg.input >= 0 && (arg.kind == TW_KIND_TENSOR || PyArray_CheckExact(value)))
+    if (arg.input >= 0 && (arg.kind == TW_KIND_TENSOR || is_array(value)))
       return read_input(arg, value);
     if (arg.kind == TW_KIND_OUT) return read_outputs(value);
     if (arg.kind == TW_KIND_HOST) return false;

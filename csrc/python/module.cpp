@@ -1,8 +1,10 @@
 // The pybind11 module. It makes one builtin function per operator, whose entry point is
 // twinops::vectorcall: pybind11's own dispatcher would cost several times the rest of a call.
 #include <pybind11/pybind11.h>
+#include <structmember.h>
 
 #include "descriptor.h"
+#include "device_array.h"
 
 namespace py = pybind11;
 
@@ -97,6 +99,15 @@ void share_objects(py::dict dtype_codes, py::dict dtypes, py::dict devices, py::
          reinterpret_cast<const tw_dtype *>(default_float)});
 }
 
+void share_device_array(py::type type) {
+  const auto offset = [&type](const char *name) {
+    const py::object member = type.attr(name);
+    return reinterpret_cast<PyMemberDescrObject *>(member.ptr())->d_member->offset;
+  };
+  device_array = {reinterpret_cast<PyTypeObject *>(type.inc_ref().ptr()), offset("_base"),
+                  offset("_layout"), offset("_owner")};
+}
+
 // The "_noop" operator bound the usual way, for `make bench` to show beside the vectorcall one.
 template <size_t... I>
 void define_stock_noop(py::module_ &module, std::index_sequence<I...>) {
@@ -126,6 +137,7 @@ void define_stock_noops(py::module_ &module) {
 PYBIND11_MODULE(_pybind11, module) {
   if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();
   module.def("share", twinops::share_objects);
+  module.def("share_device_array", twinops::share_device_array);
   module.def("make_function", twinops::make_function);
   twinops::define_stock_noops<0, 1, 2, 4, 8, 14>(module);
 }

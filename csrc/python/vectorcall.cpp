@@ -26,8 +26,16 @@ PyArray_Descr *numpy_dtype(tw_dtype code) {
 
 const npy_intp *as_dims(const int64_t *shape) { return reinterpret_cast<const npy_intp *>(shape); }
 
+void *allocate_on_gpu(Frame &frame, const tw_spec &spec) {
+  PyObject *array = new_device_array(spec);
+  if (!array) return nullptr;
+  frame.results[frame.result_count++] = array;
+  return layout_of(array).data;
+}
+
 void *allocate_result(void *user, int64_t, const tw_spec *spec) {
   Frame &frame = *static_cast<Frame *>(user);
+  if (spec->device.type != TW_CPU) return allocate_on_gpu(frame, *spec);
   PyArray_Descr *dtype = numpy_dtype(spec->dtype);
   if (!dtype) return nullptr;
   // NumPy zeroes small arrays by hand too, after more work than this.
@@ -101,7 +109,7 @@ PyObject *make_list(int64_t count, MakeItem make_item) {
   return list;
 }
 
-// A list of (shape, dtype, draws).
+// A list of (shape, dtype, draws, device).
 PyObject *infer(Frame &frame) {
   const Descriptor &d = frame.descriptor;
   tw_spec specs[kMaxOutputs];
@@ -111,8 +119,11 @@ PyObject *infer(Frame &frame) {
   if (status != TW_OK) return raise_status(status);
   return make_list(count, [&specs](int64_t i) {
     const tw_spec &spec = specs[i];
-    return Py_BuildValue("NNK", PyArray_IntTupleFromIntp(spec.ndim, as_dims(spec.shape)),
-                         numpy_dtype(spec.dtype), static_cast<unsigned long long>(spec.draws));
+    return Py_BuildValue("NNKN", PyArray_IntTupleFromIntp(spec.ndim, as_dims(spec.shape)),
+                         numpy_dtype(spec.dtype), static_cast<unsigned long long>(spec.draws),
+                         spec.device.type == TW_CPU
+                             ? PyUnicode_FromString("cpu")
+                             : PyUnicode_FromFormat("cuda:%d", spec.device.id));
   });
 }
 
@@ -138,17 +149,26 @@ PyObject *make_views(PyArrayObject *whole, const int64_t *bounds) {
 // The views or, when inferring, tw_bounds's numbers as a list.
 PyObject *split(Frame &frame) {
   auto *whole = reinterpret_cast<PyArrayObject *>(frame.whole);
-  const auto *shape = reinterpret_cast<const int64_t *>(PyArray_DIMS(whole));
+  const bool on_host = PyArray_CheckExact(frame.whole);
+  const int64_t *shape = on_host ? reinterpret_cast<const int64_t *>(PyArray_DIMS(whole))
+                                 : layout_of(frame.whole).shape();
+  const int ndim = on_host ? PyArray_NDIM(whole) : layout_of(frame.whole).ndim;
   int64_t few[2 + 2 * 64], *bounds = few, capacity = sizeof few / sizeof *few;
   for (;;) {
-    const tw_status status = tw_bounds(frame.descriptor.op, frame.c_params(), shape,
-                                       PyArray_NDIM(whole), bounds, capacity);
+    const tw_status status =
+        tw_bounds(frame.descriptor.op, frame.c_params(), shape, ndim, bounds, capacity);
     if (status != TW_OK) return raise_status(status);
     const int64_t needed = 2 + 2 * bounds[1];
     if (needed <= capacity) break;
     if (!(bounds = frame.arena.take<int64_t>(capacity = needed))) return PyErr_NoMemory();
   }
-  if (!frame.descriptor.infers) return make_views(whole, bounds);
+  if (!frame.descriptor.infers && on_host) return make_views(whole, bounds);
+  if (!frame.descriptor.infers) {
+    return make_list(bounds[1], [&](int64_t i) {
+      return new_device_view(frame.whole, static_cast<int>(bounds[0]), bounds[2 + 2 * i],
+                             bounds[3 + 2 * i]);
+    });
+  }
   return make_list(2 + 2 * bounds[1],
                    [bounds](int64_t i) { return PyLong_FromLongLong(bounds[i]); });
 }

@@ -6,11 +6,13 @@ import numpy
 from numpy.typing import NDArray
 
 from pkg.ffi import plain
+from pkg.ffi.device_array import DeviceArray
 from pkg.ffi.dlpack import from_dlpack, writable_from_dlpack
 from pkg.ffi.dtypes import is_held
 from pkg.ffi.modes import default_float
 
 _PYTHON_VALUES = (list, tuple, float, int, range)
+_HOST_VALUES = (numpy.ndarray, *_PYTHON_VALUES)
 
 
 def as_numpy(value: Any) -> NDArray[Any]:
@@ -23,6 +25,23 @@ def as_numpy(value: Any) -> NDArray[Any]:
                 raise
     array: NDArray[Any] = numpy.asanyarray(value)
     return array
+
+
+def as_device_array(value: Any) -> DeviceArray | None:
+    """A view of any library's array that is on a GPU; otherwise None."""
+    if type(value) is DeviceArray:
+        return value
+    if isinstance(value, _HOST_VALUES):
+        return None
+    from pkg.ffi.exchange import borrow
+
+    return borrow(value)
+
+
+def as_array(value: Any) -> Any:
+    """A DeviceArray for an array on a GPU, and a NumPy array for anything else."""
+    on_gpu = as_device_array(value)
+    return as_numpy(value) if on_gpu is None else on_gpu
 
 
 def natural_dtype(value: Any, array: NDArray[Any]) -> numpy.dtype[Any]:
@@ -40,13 +59,25 @@ def is_readable(dtype: numpy.dtype[Any]) -> bool:
     return is_held(_native(dtype))
 
 
-def make_plain(array: NDArray[Any]) -> NDArray[Any]:
+def make_plain(array: Any) -> Any:
     """A base-class view, or a copy if the byte order or the strides are odd."""
+    if type(array) is DeviceArray:
+        return array
     array = numpy.asarray(array)
     return array if plain.is_array(array) else array.astype(_native(array.dtype), order="C")
 
 
-def as_input(subject: str, name: str, value: Any, keeps_doubles: bool) -> NDArray[Any]:
+def _on_gpu(subject: str, name: str, value: Any) -> DeviceArray | None:
+    try:
+        return as_device_array(value)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{subject}: cannot read {name}: {error}") from None
+
+
+def as_input(subject: str, name: str, value: Any, keeps_doubles: bool) -> Any:
+    if (on_gpu := _on_gpu(subject, name, value)) is not None:
+        return on_gpu
     try:
         array = as_numpy(value)
     except ValueError as error:
@@ -59,10 +90,13 @@ def as_input(subject: str, name: str, value: Any, keeps_doubles: bool) -> NDArra
     return make_plain(array)
 
 
-def as_writable(subject: str, out: Any) -> NDArray[Any]:
-    """The memory of one `out` as a NumPy array, never a copy."""
+def as_writable(subject: str, out: Any) -> Any:
+    """The memory of one `out` as a NumPy array or a DeviceArray, never a copy."""
+    array: Any
     if isinstance(out, numpy.ndarray):
         array = numpy.asarray(out)
+    elif (on_gpu := _on_gpu(subject, "out", out)) is not None:
+        array = on_gpu
     elif hasattr(out, "__dlpack__"):
         array = writable_from_dlpack(out)
     else:

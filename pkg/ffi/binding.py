@@ -10,7 +10,7 @@ from pkg.ffi.table import OPS, Op
 Function = Callable[..., Any]
 
 # (operator, its `__module__`, the function for unusual arguments, whether to infer and not run).
-# An inferring function returns [(shape, dtype, draws)] or, for a split, tw_bounds's numbers.
+# An inferring function returns [(shape, dtype, draws, device)], or a split's tw_bounds numbers.
 MakeFunction = Callable[[Op, str, Function, bool], Function]
 
 loaded_bindings: list["Binding"] = []  # the first is the default

@@ -42,7 +42,7 @@ def for_given_fields(op: Op, statement: Callable[[Arg], str]) -> list[str]:
             continue
         tests = [] if arg.required else [f"{arg.name} is not _default_{arg.name}"]
         if arg.input >= 0:
-            tests.append(f"type({arg.name}) is not _ndarray")
+            tests.append(f"type({arg.name}) not in _ARRAY_TYPES")
         lines.append(f"if {' and '.join(tests)}: {statement(arg)}" if tests else statement(arg))
     return lines
 
@@ -51,6 +51,6 @@ def inputs_expression(op: Op) -> str:
     """The tuple of input arrays, with None for one that is absent."""
     items = ["None"] * op.input_count
     for arg in op.inputs:
-        may_be_number = f" if type({arg.name}) is _ndarray else None"
+        may_be_number = f" if type({arg.name}) in _ARRAY_TYPES else None"
         items[arg.input] = arg.name + ("" if arg.kind is Kind.TENSOR else may_be_number)
     return f"({''.join(f'{item}, ' for item in items)})"

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from pkg.ffi.dtypes import BFLOAT16, CODES, DTYPES
 
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 _DTYPE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
@@ -29,8 +29,8 @@ class _Bfloat16AsBits:
 
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self._exporter.__dlpack__(**options)
-        name = _capsule_name(capsule)
-        dtype = ctypes.c_uint32.from_address(_capsule_pointer(capsule, name) + _DTYPE_OFFSETS[name])
+        name = capsule_name(capsule)
+        dtype = ctypes.c_uint32.from_address(capsule_pointer(capsule, name) + _DTYPE_OFFSETS[name])
         if dtype.value == BFLOAT16:
             dtype.value, self.relabelled = CODES["uint16"], True
         return capsule

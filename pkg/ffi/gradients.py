@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import numpy
 from numpy.typing import NDArray
 
 from pkg.ffi import outputs, results, stream
 from pkg.ffi.arrays import as_input, as_writable
 from pkg.ffi.binding import Binding
+from pkg.ffi.device_array import device_of, may_share_memory
 from pkg.ffi.modes import TRAINING, default_float
 from pkg.ffi.table import OPS, Op
 from pkg.ffi.unusual import Call, DryCall, Values, bind_arguments, plain_reqs, plain_values
@@ -91,14 +91,20 @@ def _split_backward(call: Call, op: Op, whole: NDArray[Any], plain: Values) -> B
     bounds, shape = call.infer(op, {**plain, "ary": whole}), whole.shape
     dtype = whole.dtype.newbyteorder("=") if whole.dtype.kind in "fV" else default_float()
 
+    device = device_of(whole)
+
     def backward(heads: list[Any], targets: Values, reqs: dict[str, str]) -> Values:
-        gradient = call(OPS["zeros"], {"shape": shape, "dtype": dtype})
+        gradient = call(OPS["zeros"], {"shape": shape, "dtype": dtype, "device": device})
         for index, (head, piece) in enumerate(
             zip(heads, results.views(gradient, bounds), strict=True)
         ):
             if head is None:
                 continue
             head = as_input(op.name, "head", head, keeps_doubles=True)
+            if device_of(head) != device:
+                raise ValueError(
+                    f"{op.name}: ary is on {device} but head {index} is on {device_of(head)}"
+                )
             if head.shape != piece.shape:
                 raise ValueError(
                     f"{op.name}: head {index} must have shape {piece.shape}, got {head.shape}"
@@ -134,11 +140,12 @@ def _table_backward(call: Call, op: Op, saved: Values) -> Backward:
     def backward(heads: list[Any], targets: Values, reqs: dict[str, str]) -> Values:
         named_heads = {f"{name}_grad": head for name, head in zip(op.outputs, heads, strict=False)}
         plain = {**known, **plain_values(entry, named_heads)}
-        specs = dict(zip(entry.outputs, call.infer(entry, plain), strict=False))
+        described = [(shape, dtype, device) for shape, dtype, _, device in call.infer(entry, plain)]
+        specs = dict(zip(entry.outputs, described, strict=False))
         # A gradient that is not wanted is still given a place, unless C can leave it out.
         made = targets if entry.optional_outputs else specs
         gradients = {
-            name: call.allocate(*specs[name][:2]) if targets.get(name) is None else targets[name]
+            name: call.allocate(*specs[name]) if targets.get(name) is None else targets[name]
             for name in made
         }
         out = tuple(gradients.get(name) for name in specs)
@@ -161,7 +168,7 @@ def _run_and_save(call: Call, op: Op, values: Values) -> tuple[Any, Back]:
         given = [as_writable(op.name, item) for item in outputs.items_of(out) if item is not None]
         for name in read & set(plain):
             if plain[name] is not None and any(
-                numpy.may_share_memory(plain[name], item) for item in given
+                may_share_memory(plain[name], item) for item in given
             ):
                 plain[name] = plain[name].copy()
     if specs[0][2] and plain["seed"] is None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pkg.ffi import outputs, text
-from pkg.ffi.arrays import as_input, as_numpy
+from pkg.ffi.arrays import as_array, as_input
 from pkg.ffi.table import find_op
 
 
@@ -22,7 +22,7 @@ def invoke_text(name: str, inputs: tuple[Any, ...], out: Any, keywords: dict[str
     if len(inputs) > len(op.inputs) or (op.splits and not inputs):
         raise TypeError(f"{op.name}: takes {len(op.inputs)} input arrays, got {len(inputs)}")
     if op.splits and out is None:
-        return text.split(call, as_numpy(inputs[0]), None)
+        return text.split(call, as_array(inputs[0]), None)
     arrays = [
         None if value is None else as_input(op.name, arg.name, value, arg.keeps_doubles)
         for arg, value in zip(op.inputs, inputs, strict=False)

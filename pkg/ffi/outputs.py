@@ -6,6 +6,7 @@ import numpy
 from numpy.typing import NDArray
 
 from pkg.ffi.arrays import as_writable, is_readable, make_plain
+from pkg.ffi.device_array import DeviceArray
 
 
 def items_of(out: Any) -> list[Any]:
@@ -17,8 +18,10 @@ def check_req(subject: str, out: Any, req: str) -> None:
         raise ValueError(f"{subject}: req={req!r} needs `out`")
 
 
-def check_match(subject: str, out: NDArray[Any], shape: tuple[int, ...], dtype: Any) -> None:
+def check_match(subject: str, out: Any, shape: tuple[int, ...], dtype: Any) -> None:
     """The check that C makes, for results that do not come straight from it."""
+    if isinstance(out, DeviceArray):
+        raise ValueError(f"{subject}: out must be on cpu, but is on {out.device}")
     if out.shape != shape:
         raise ValueError(f"{subject}: out must have shape {shape}, got {out.shape}")
     if not numpy.can_cast(dtype, out.dtype, "equiv"):
@@ -53,7 +56,7 @@ class PlainOutputs:
         for item in items_of(out):
             self.arrays.append(None if item is None else self._stand_in(subject, item))
 
-    def _stand_in(self, subject: str, item: Any) -> NDArray[Any]:
+    def _stand_in(self, subject: str, item: Any) -> Any:
         target = as_writable(subject, item)
         if not is_readable(target.dtype):
             raise ValueError(

@@ -7,10 +7,12 @@ from typing import Any
 
 from numpy import dtype, ndarray
 
+from pkg.ffi.device_array import DeviceArray
 from pkg.ffi.dtypes import CODES, DEVICES
 from pkg.ffi.table import Arg, Kind, Op
 
 INT_LIMIT = 2**63
+ARRAY_TYPES = (ndarray, DeviceArray)
 
 
 def is_array(value: Any) -> bool:
@@ -21,7 +23,10 @@ def is_array(value: Any) -> bool:
 
 def is_out(value: Any, may_be_none: bool) -> bool:
     for item in value if type(value) is tuple else (value,):
-        if not (may_be_none if item is None else is_array(item) and item.flags.writeable):
+        if item is None:
+            if not may_be_none:
+                return False
+        elif not ((is_array(item) or type(item) is DeviceArray) and item.flags.writeable):
             return False
     return True
 
@@ -45,6 +50,8 @@ GUARD_GLOBALS = {
     "_is_int_list": is_int_list,
     "_is_dtype": is_dtype,
     "_ndarray": ndarray,
+    "_DeviceArray": DeviceArray,
+    "_ARRAY_TYPES": ARRAY_TYPES,
     "_DEVICES": DEVICES,
 }
 
@@ -79,6 +86,8 @@ def _guard(op: Op, arg: Arg) -> str:
         tests.append(f"type({name}) is _ndarray and (out is None or _is_array({name}))")
     elif arg.input >= 0:
         tests.append(f"_is_array({name})" + f" and {name}.flags.c_contiguous" * arg.row_major_only)
+    if arg.input >= 0:
+        tests.append(f"type({name}) is _DeviceArray")
     return f"({' or '.join(tests)})"
 
 

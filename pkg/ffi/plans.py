@@ -7,14 +7,15 @@ from ctypes import c_int32, c_int64, c_void_p
 from typing import Any
 
 import numpy
-from numpy.typing import NDArray
 
 from pkg._library import check, declare
 from pkg.ffi import codegen, text
 from pkg.ffi.adapters import find_adapter
-from pkg.ffi.arrays import as_numpy
+from pkg.ffi.arrays import as_device_array, as_numpy
 from pkg.ffi.binding import Binding, Function
-from pkg.ffi.dtypes import DTYPES
+from pkg.ffi.device_array import Fields, row_major_steps, wrap
+from pkg.ffi.dtypes import CUDA, DTYPES
+from pkg.ffi.plain import ARRAY_TYPES
 from pkg.ffi.table import Arg, Kind, Op
 from pkg.ffi.unusual import Call, DryCall, Values, bind_arguments, make_binder, plain_values
 
@@ -39,10 +40,15 @@ class _Plan:
     def __del__(self, free: Any = _free) -> None:
         free(self._handle)
 
-    def fixed_array(self, index: int) -> NDArray[Any]:
+    def fixed_array(self, index: int) -> Any:
         """A read-only view of the plan's copy, which must not outlive it."""
         tensor = _plan_input(self._handle, index)
         shape = tuple((c_int64 * tensor.ndim).from_address(tensor.shape))
+        if tensor.device_type == CUDA:
+            steps = row_major_steps(shape)
+            return wrap(
+                Fields(tensor.data or 0, tensor.device_id, tensor.dtype, shape, steps, False), self
+            )
         dtype = DTYPES[tensor.dtype]
         if not tensor.data:
             return numpy.broadcast_to(numpy.empty((), dtype), shape)
@@ -96,7 +102,7 @@ def _fits_a_c_plan(op: Op, fixed: Values) -> bool:
     if find_adapter(op.name) is None:
         return True
     arrays = [fixed[arg.name] for arg in op.inputs if arg.name in fixed]
-    if not all(type(value) in (numpy.ndarray, float, int, bool) for value in arrays):
+    if not all(type(value) in (*ARRAY_TYPES, float, int, bool) for value in arrays):
         return False
     # A split would return views of the plan's memory, and a layout to follow would be lost.
     if any(arg.name in fixed and (op.splits or arg.row_major_only) for arg in op.inputs):
@@ -114,7 +120,7 @@ def _function_of_plan(binding: Binding, op: Op, fixed: Values) -> Function:
     plain |= {
         arg.name: plan.fixed_array(arg.input)
         for arg in op.inputs
-        if type(plain.get(arg.name)) is numpy.ndarray
+        if type(plain.get(arg.name)) in ARRAY_TYPES
     }
     planned = op._replace(address=plan.op_address, args=_remaining_args(op, fixed), is_plan=True)
     bind, has_adapter = make_binder(planned), find_adapter(op.name) is not None
@@ -130,13 +136,14 @@ def _function_of_plan(binding: Binding, op: Op, fixed: Values) -> Function:
     return binding.make_function(planned, __name__, unusual, False)
 
 
+def _copy_of(value: Any) -> Any:
+    if (on_gpu := as_device_array(value)) is not None:
+        return on_gpu.copy()
+    return as_numpy(value).copy(order="K") if hasattr(value, "__dlpack__") else copy.deepcopy(value)
+
+
 def _function_of_copies(binding: Binding, op: Op, fixed: Values) -> Function:
-    copies = {
-        name: as_numpy(value).copy(order="K")
-        if hasattr(value, "__dlpack__")
-        else copy.deepcopy(value)
-        for name, value in fixed.items()
-    }
+    copies = {name: _copy_of(value) for name, value in fixed.items()}
     remaining = op._replace(args=_remaining_args(op, fixed))
     rest = ", ".join(f"{arg.name}={arg.name}" for arg in remaining.args)
     names = {"_function": binding.function(op), "_copies": copies}

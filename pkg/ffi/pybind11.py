@@ -5,12 +5,15 @@ import ctypes
 from pkg._library import make_error
 from pkg.ffi._pybind11 import make_function as _make_builtin
 from pkg.ffi._pybind11 import share as _share
+from pkg.ffi._pybind11 import share_device_array as _share_device_array
 from pkg.ffi.binding import Binding, Function
+from pkg.ffi.device_array import DeviceArray
 from pkg.ffi.dtypes import CODES, DEVICES, DTYPES
 from pkg.ffi.modes import DEFAULT_FLOAT, TRAINING
 from pkg.ffi.table import Op
 
 _share(CODES, DTYPES, DEVICES, TRAINING, make_error, ctypes.addressof(DEFAULT_FLOAT))
+_share_device_array(DeviceArray)
 
 
 def make_function(op: Op, module: str, unusual: Function, infers: bool) -> Function:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from pkg.ffi.dtypes import DTYPES
+from pkg.ffi.device_array import empty_on_gpu
+from pkg.ffi.dtypes import CPU, DTYPES
 
 MAX_OUTPUTS = 4
 FEW_BOUNDS = 2 + 2 * 8  # room for most splits; the others ask again
@@ -16,27 +17,30 @@ REQ_NULL, REQ_WRITE = 0, 1
 _ALL = slice(None)
 
 
-# The start of a tw_spec after its device: ndim, dtype, bytes, draws and flags. Then its shape.
-_read_head = struct.Struct("=8xiIqQQ").unpack_from
+# The start of a tw_spec: device type and id, ndim, dtype, bytes, draws and flags. Then its shape.
+_read_head = struct.Struct("=iiiIqQQ").unpack_from
 _SHAPE_READERS = [struct.Struct(f"=40x{ndim}q").unpack_from for ndim in range(65)]
 SPEC_BYTES, SHAPE_OFFSET = 552, 40
 
 
 def describe(specs: Any, count: int) -> list[tuple[Any, ...]]:
-    """(shape, dtype, draws) for each tw_spec in a buffer."""
+    """(shape, dtype, draws, device) for each tw_spec in a buffer."""
     described = []
     for offset in range(0, count * SPEC_BYTES, SPEC_BYTES):
-        ndim, code, _, draws, _ = _read_head(specs, offset)
-        described.append((_SHAPE_READERS[ndim](specs, offset), DTYPES[code], draws))
+        kind, gpu, ndim, code, _, draws, _ = _read_head(specs, offset)
+        device = "cpu" if kind == CPU else f"cuda:{gpu}"
+        described.append((_SHAPE_READERS[ndim](specs, offset), DTYPES[code], draws, device))
     return described
 
 
-def allocate(name: bytes, specs: Any, index: int) -> tuple[NDArray[Any], int, int]:
+def allocate(name: bytes, specs: Any, index: int) -> tuple[Any, int, int]:
     """A new array for one tw_spec in a buffer, with its dtype's code and its flags."""
     offset = index * SPEC_BYTES
-    ndim, code, size, _, flags = _read_head(specs, offset)
+    kind, gpu, ndim, code, size, _, flags = _read_head(specs, offset)
     make = numpy.zeros if flags & LAZY_ZEROS else numpy.empty
     try:
+        if kind != CPU:
+            return empty_on_gpu(_SHAPE_READERS[ndim](specs, offset), code, gpu), code, 0
         return make(_SHAPE_READERS[ndim](specs, offset), DTYPES[code]), code, flags
     except MemoryError:
         raise MemoryError(f"{name.decode()}: cannot allocate {size} bytes for the result") from None
@@ -48,7 +52,7 @@ def package(arrays: list[NDArray[Any]], flags: int) -> Any:
     return tuple(arrays) or None
 
 
-def views(whole: NDArray[Any], bounds: list[int]) -> list[NDArray[Any]]:
+def views(whole: Any, bounds: list[int]) -> list[Any]:
     """The slices that tw_bounds describes. Indexing makes them, so subclasses are kept."""
     axis, pieces = bounds[0], []
     for i in range(2, 2 + 2 * bounds[1], 2):

@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from ctypes import addressof, c_char, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-from numpy import ndarray
 from numpy.typing import NDArray
 
 from pkg._library import check, declare
 from pkg.ffi import results
-from pkg.ffi.dtypes import CODES, CPU, FLOAT32, FLOAT64, NAMES
+from pkg.ffi.device_array import DeviceArray, fields_of
+from pkg.ffi.dtypes import CODES, CPU, CUDA, FLOAT32, FLOAT64, NAMES
 from pkg.ffi.modes import DEFAULT_FLOAT, TRAINING
+from pkg.ffi.plain import ARRAY_TYPES
 from pkg.ffi.table import Kind, Op
 
-Arrays = Sequence[NDArray[Any] | None]
+Arrays = Sequence[Any]  # NumPy's, DeviceArrays and None
 
 
 class Tensor(ctypes.Structure):
@@ -122,7 +123,7 @@ def print_keywords(op: Op, plain: dict[str, Any]) -> Request:
     keys, values = [], []
     for arg in op.args:
         value = plain.get(arg.name, arg.default)
-        if arg.has_field and value is not arg.default and type(value) is not ndarray:
+        if arg.has_field and value is not arg.default and type(value) not in ARRAY_TYPES:
             is_dtype = arg.kind is Kind.DTYPE and value is not None
             keys.append(arg.name.encode())
             values.append(NAMES[CODES[value]] if is_dtype else str(value).encode())
@@ -131,7 +132,7 @@ def print_keywords(op: Op, plain: dict[str, Any]) -> Request:
 
 def input_arrays(op: Op, plain: dict[str, Any]) -> Arrays:
     values = [plain.get(arg.name) for arg in op.inputs]
-    return [value if type(value) is ndarray else None for value in values]
+    return [value if type(value) in ARRAY_TYPES else None for value in values]
 
 
 def _address(array: Any) -> int:
@@ -141,12 +142,23 @@ def _address(array: Any) -> int:
     return int(array.ctypes.data)
 
 
+def _device_tensor(array: DeviceArray, keep: list[Any]) -> bytes:
+    address, gpu, code, shape, steps, _ = fields_of(array)
+    sizes = _Int64s("q", (*shape, *steps))
+    keep.append(sizes)
+    start = sizes.buffer_info()[0]
+    return _pack_tensor(address, CUDA, gpu, len(shape), code, start, start + 8 * len(shape))
+
+
 def tensors(arrays: Arrays, keep: list[Any]) -> tuple[bytes, int]:
     """A C array of tensors and its length. They point into objects that are added to `keep`."""
     packed = []
     for array in arrays:
         if array is None:
             packed.append(_ABSENT)
+            continue
+        if type(array) is DeviceArray:
+            packed.append(_device_tensor(array, keep))
             continue
         ndim = array.ndim
         steps = (
@@ -189,6 +201,9 @@ def run(request: Request, arrays: Arrays, out: Any) -> Any:
     for index in range(count):
         array, code, flags = results.allocate(request.name, specs, index)
         made.append(array)
+        if type(array) is DeviceArray:
+            packed += _device_tensor(array, keep)
+            continue
         shape = addressof(specs) + index * results.SPEC_BYTES + results.SHAPE_OFFSET
         packed += _pack_tensor(_address(array), CPU, 0, array.ndim, code, shape, 0)
     req = results.REQ_NULL if flags & results.LAZY_ZEROS and count == 1 else results.REQ_WRITE
@@ -213,7 +228,7 @@ def bounds(request: Request, whole: NDArray[Any]) -> list[int]:
         capacity = needed
 
 
-def split(request: Request, whole: NDArray[Any], out: Any) -> list[NDArray[Any]]:
+def split(request: Request, whole: Any, out: Any) -> list[NDArray[Any]]:
     if out is None:
         return results.views(whole, bounds(request, whole))
     return list(results.as_tuple(run(request, (whole,), out)))

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from pkg._library import check
 from pkg.ffi import results
 from pkg.ffi._cffi import ffi, lib
-from pkg.ffi.dtypes import CODES, CPU, FLOAT32, FLOAT64
+from pkg.ffi.device_array import DeviceArray, fields_of
+from pkg.ffi.dtypes import CODES, CPU, CUDA, FLOAT32, FLOAT64
 
-Arrays = Sequence[NDArray[Any] | None]
+Arrays = Sequence[Any]  # NumPy's, DeviceArrays and None
 
 # Looked up once: finding a type by its name costs as much as the allocation.
 _new, _from_buffer, _unpack, NULL = ffi.new, ffi.from_buffer, ffi.unpack, ffi.NULL
@@ -58,6 +59,12 @@ def int_list(values: Sequence[int] | None) -> tuple[Any, ...]:
     return (lib.TW_INTS_NONE,) if values is None else (len(values), _new(_INT64S, values))
 
 
+def _device_tensor(array: DeviceArray) -> tuple[Any, ...]:
+    address, gpu, code, shape, steps, _ = fields_of(array)
+    data = ffi.cast(_ADDRESS, address)
+    return data, (CUDA, gpu), len(shape), code, _new(_INT64S, shape), _new(_INT64S, steps)
+
+
 def tensors(arrays: Arrays) -> tuple[Any, list[Any]]:
     """A C array of tensors, and the objects that own what they point to."""
     if not arrays:
@@ -66,6 +73,9 @@ def tensors(arrays: Arrays) -> tuple[Any, list[Any]]:
     for array in arrays:
         if array is None:
             described.append(())
+            continue
+        if type(array) is DeviceArray:
+            described.append(_device_tensor(array))
             continue
         if array.flags.c_contiguous:
             data, strides = _from_buffer(_BYTES, array), NULL
@@ -108,6 +118,9 @@ def run(name: bytes, op: Any, params: Any, arrays: Arrays, out: Any, context: An
     for index in range(count):
         array, code, flags = results.allocate(name, memory, index)
         made.append(array)
+        if type(array) is DeviceArray:
+            described.append(_device_tensor(array))
+            continue
         described.append((_from_buffer(_BYTES, array), _HOST, array.ndim, code, specs[index].shape))
     if flags & results.LAZY_ZEROS and count == 1:
         context = copy_context(context)

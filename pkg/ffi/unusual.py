@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy
-from numpy.typing import NDArray
 
 from pkg.ffi import codegen, outputs
 from pkg.ffi.adapters import find_adapter
 from pkg.ffi.binding import Binding, Function
+from pkg.ffi.device_array import device_of, empty, empty_like
 from pkg.ffi.table import OPS, Kind, Op
 from pkg.ffi.values import describe, to_plain
 
@@ -99,8 +99,8 @@ class Call:
     def infer(self, op: Op, plain: Values) -> Any:
         return self.function(op, infers=True)(**plain)
 
-    def allocate(self, shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> NDArray[Any]:
-        return numpy.empty(shape, dtype)
+    def allocate(self, shape: tuple[int, ...], dtype: numpy.dtype[Any], device: str) -> Any:
+        return empty(shape, dtype, device)
 
     def _run_into(self, op: Op, plain: Values, out: Any, reqs: list[str]) -> Any:
         given = outputs.items_of(out)
@@ -121,19 +121,20 @@ class Call:
     def _complete(self, op: Op, plain: Values, given: list[Any]) -> list[Any]:
         """None in a tuple asks for a new array."""
         if op.splits:
-            specs = [(view.shape, view.dtype) for view in self.function(op)(**plain)]
+            specs = [
+                (view.shape, view.dtype, device_of(view)) for view in self.function(op)(**plain)
+            ]
         else:
-            specs = [spec[:2] for spec in self.infer(op, plain)]
+            specs = [(shape, dtype, device) for shape, dtype, _, device in self.infer(op, plain)]
         outputs.check_count(op.name, len(specs), len(given))
         return [
-            numpy.empty(*spec) if item is None else item
-            for item, spec in zip(given, specs, strict=True)
+            empty(*spec) if item is None else item for item, spec in zip(given, specs, strict=True)
         ]
 
     def _run_with_mixed_reqs(
         self, op: Op, plain: Values, targets: list[Any], reqs: list[str]
     ) -> None:
-        results = [None if item is None else numpy.empty_like(item) for item in targets]
+        results = [None if item is None else empty_like(item) for item in targets]
         self.run(op, {**plain, "out": tuple(results)})
         for result, target, req in zip(results, targets, reqs, strict=True):
             if target is not None:
@@ -150,9 +151,11 @@ class DryCall(Call):
             return super().run(op, {**plain, "req": "null"})
         if op.splits:
             return super().run(op, plain)
-        return [self.allocate(shape, dtype) for shape, dtype, _ in self.infer(op, plain)]
+        return [
+            self.allocate(shape, dtype, device) for shape, dtype, _, device in self.infer(op, plain)
+        ]
 
-    def allocate(self, shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> NDArray[Any]:
+    def allocate(self, shape: tuple[int, ...], dtype: numpy.dtype[Any], device: str) -> Any:
         return numpy.broadcast_to(numpy.empty((), dtype), shape)
 
 

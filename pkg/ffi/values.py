@@ -110,11 +110,14 @@ _CONVERTERS: dict[Kind, tuple[Callable[[Any, Arg], Any], str]] = {
 }
 
 
+_ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__array_interface__", "__cuda_array_interface__")
+
+
 def _is_array_like(value: Any) -> bool:
     if isinstance(value, numpy.generic):
         return False
     return isinstance(value, list | tuple | range | memoryview) or any(
-        hasattr(value, protocol) for protocol in ("__array__", "__dlpack__", "__array_interface__")
+        hasattr(value, protocol) for protocol in _ARRAY_PROTOCOLS
     )
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from pkg.ffi.arrays import as_numpy
+from pkg.ffi import cuda
+from pkg.ffi.arrays import as_device_array, as_numpy
 
 
 def cpu(device_id: int = 0) -> str:
@@ -24,14 +25,20 @@ def gpu(device_id: int = 0) -> str:
 
 
 def num_gpus() -> int:
-    """The number of usable GPUs: 0, since the library has no CUDA back end."""
-    return 0
+    """The number of usable GPUs. If it is 0, the error from `device="cuda"` says why."""
+    return int(cuda.device_count())
 
 
 def waitall() -> None:
-    """Wait for queued work. CPU operators finish before they return, so they queue none."""
+    """Wait for the work queued on GPUs, and raise the first error that they found in its arrays.
+
+    CPU operators finish before they return, so they queue none.
+    """
+    cuda.wait_all()
 
 
 def asnumpy(array: Any) -> NDArray[Any]:
     """Any array as a `numpy.ndarray`. One that is already in host memory is not copied."""
+    if (on_gpu := as_device_array(array)) is not None:
+        return on_gpu.asnumpy()
     return as_numpy(array).view(numpy.ndarray) if type(array) is not numpy.ndarray else array

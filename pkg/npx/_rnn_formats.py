@@ -14,7 +14,7 @@ from pkg.npx._rnn_vector import GATES, PARTS, Network, Parts
 def _array(name: str, value: Any, ndim: int | None = None) -> NDArray[Any]:
     # A tensor that PyTorch is tracking refuses to be read.
     readable = value.detach() if hasattr(value, "detach") else value
-    array = as_input("rnn_pack", name, readable, keeps_doubles=False)
+    array = numpy.asarray(as_input("rnn_pack", name, readable, keeps_doubles=False))
     if ndim is not None and array.ndim != ndim:
         raise ValueError(f"rnn_pack: {name} must have {ndim} axes, got shape {array.shape}")
     return array

@@ -1,14 +1,16 @@
 """`npx.copy` and `np.array`."""
 
+import operator
 from typing import Any
 
 import numpy
 
 from pkg.ffi.adapters._numpy_side import from_numpy, is_for_cpu, pop_order, wanted_dtype
-from pkg.ffi.arrays import as_input, as_numpy, is_readable, natural_dtype
+from pkg.ffi.arrays import as_device_array, as_input, as_numpy, is_readable, natural_dtype
+from pkg.ffi.device_array import DeviceArray
 from pkg.ffi.dtypes import is_held
 from pkg.ffi.table import OPS, Op
-from pkg.ffi.unusual import Call, Values
+from pkg.ffi.unusual import Call, Values, plain_values
 
 _HAS_NEVER_COPY = not numpy.__version__.startswith("1.")
 
@@ -31,6 +33,30 @@ def _numpy_array(source: Any, dtype: Any, copy: Any, **options: Any) -> Any:
     return result
 
 
+def _array_from_gpu(call: Call, op: Op, values: Values, source: DeviceArray, order: str) -> Any:
+    if order == "F" or values["like"] is not None or values["ndmax"] is not None:
+        raise ValueError(
+            f"array: order='F', like and ndmax are not for an array on {source.device}"
+        )
+    if (missing := operator.index(values["ndmin"]) - source.ndim) > 0:
+        source = source[(None,) * missing]
+    options = plain_values(op, {name: values[name] for name in ("dtype", "device")})
+    serves = (
+        values["out"] is None
+        and values["req"] == "write"
+        and (options["dtype"] is None or options["dtype"] == source.dtype)
+        and options["device"] in (None, source.device)
+        and (order != "C" or source.flags.c_contiguous)
+    )
+    if serves and not values["copy"]:
+        return source
+    if values["copy"] is False:
+        raise ValueError("array: copy=False, but a copy cannot be avoided")
+    return call(
+        OPS["copy"], {"data": source, "out": values["out"], "req": values["req"], **options}
+    )
+
+
 def _array(call: Call, op: Op, values: Values) -> Any:
     source, copy, subok = values["object"], values["copy"], values["subok"]
     if type(source) in (list, tuple) and all(
@@ -40,6 +66,8 @@ def _array(call: Call, op: Op, values: Values) -> Any:
         array = numpy.array(source)
         return array.astype(natural_dtype(source, array), copy=False)
     dtype, order = wanted_dtype(op, values), pop_order(op, values, "KACF")
+    if (on_gpu := as_device_array(source)) is not None:
+        return _array_from_gpu(call, op, values, on_gpu, order)
     options = {"order": order, "subok": subok, "ndmin": values["ndmin"]}
     options |= {name: values[name] for name in ("ndmax", "like") if values[name] is not None}
     if hasattr(source, "__dlpack__"):

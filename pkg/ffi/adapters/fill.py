@@ -5,7 +5,8 @@ from typing import Any
 import numpy
 
 from pkg.ffi.adapters._numpy_side import first_out, from_numpy, is_for_cpu, pop_order, wanted_dtype
-from pkg.ffi.arrays import as_numpy, is_readable, natural_dtype
+from pkg.ffi.arrays import as_array, is_readable, natural_dtype
+from pkg.ffi.device_array import DeviceArray
 from pkg.ffi.dtypes import is_held
 from pkg.ffi.modes import default_float
 from pkg.ffi.plain import INT_LIMIT
@@ -24,7 +25,7 @@ def _settle_fill_value(op: Op, values: Values, dtype: Any) -> tuple[numpy.dtype[
             raise OverflowError(f"{op.name}: fill_value={describe(value)} does not fit {dtype}")
         if is_held(dtype):
             value = values["fill_value"] = float(value)
-    array = as_numpy(value)
+    array = as_array(value)
     return natural_dtype(value, array) if dtype is None else dtype, is_readable(array.dtype)
 
 
@@ -52,12 +53,18 @@ def _create(call: Call, op: Op, values: Values) -> Any:
 
 def _create_like(call: Call, op: Op, values: Values) -> Any:
     order, subok = pop_order(op, values, "KACF"), values.pop("subok")
-    prototype = as_numpy(values["a"])
+    prototype = as_array(values["a"])
     dtype = wanted_dtype(op, values)
     dtype = natural_dtype(values["a"], prototype) if dtype is None else dtype
     dtype, readable = _settle_fill_value(op, values, dtype)
     shape = plain_values(op, {"shape": values["shape"]})["shape"]
     layout: dict[str, Any] = {"dtype": dtype, "order": order, "subok": subok, "shape": shape}
+    if type(prototype) is DeviceArray:
+        if order == "F" or not (readable and is_held(dtype)):
+            raise ValueError(
+                f"{op.name}: only the CPU has this dtype or layout, not {prototype.device}"
+            )
+        return call(op, {**values, "a": prototype, "dtype": dtype})
     if not (readable and is_held(dtype)):
         result = getattr(numpy, op.name)(prototype, *_fill_value(values), **layout)
         return from_numpy(call, op, values, result)

@@ -8,7 +8,8 @@ import numpy
 
 from pkg.ffi import results
 from pkg.ffi.adapters._numpy_side import from_numpy
-from pkg.ffi.arrays import as_numpy, make_plain
+from pkg.ffi.arrays import as_array, make_plain
+from pkg.ffi.device_array import DeviceArray, empty_like
 from pkg.ffi.dtypes import is_held
 from pkg.ffi.plain import INT_LIMIT
 from pkg.ffi.table import OPS, Op
@@ -40,13 +41,19 @@ def plain_cuts(op: Op, cuts: Any) -> int | list[int]:
 
 
 def _split(call: Call, op: Op, values: Values) -> Any:
-    copy, whole = values.pop("copy"), as_numpy(values.pop("ary"))
+    copy, whole = values.pop("copy"), as_array(values.pop("ary"))
     if not isinstance(copy, int | numpy.bool_) or copy not in (True, False):
         raise TypeError(f"{op.name}: copy must be True or False, got {describe(copy)}")
     values["indices_or_sections"] = plain_cuts(op, values["indices_or_sections"])
     out = values["out"]
     if out is not None and is_held(whole.dtype):
         return call(op, {**values, "ary": whole})
+    if type(whole) is DeviceArray:
+        values["ary"] = whole
+        views = call(op, values)
+        return (
+            call(op, {**values, "out": [*map(empty_like, views)]}) if copy and call.runs else views
+        )
     plain = {**plain_values(op, values), "ary": numpy.asarray(whole)}
     if type(whole) is numpy.ndarray:
         views = call.run(op, plain)
