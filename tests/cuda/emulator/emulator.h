@@ -1,0 +1,40 @@
+// What the emulator's files share, and what tests may ask of it.
+#pragma once
+
+#include <mutex>
+
+#include "cuda_runtime.h"
+
+constexpr int kDevices = 2;
+constexpr size_t kMostSharedBytes = 99 << 10;
+
+// Held by every call that touches emulated state, and while a kernel runs.
+extern std::mutex emulator_lock;
+extern thread_local int current_device;
+
+[[noreturn]] void die(const char *why);
+
+struct Range {
+  const void *start;
+  size_t bytes;
+  bool holds(const void *address) const {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start) < bytes;
+  }
+};
+
+// In between, this thread may touch only the current device's memory, the library's own data and
+// these. At all other times, device memory cannot be touched.
+void enter_kernel(Range stacks, Range shared, Range arguments);
+void leave_kernel();
+
+#pragma GCC visibility push(default)
+extern "C" {
+// Whether blocks and threads run from the last to the first.
+void tw_emulator_run_backwards(int backwards);
+int64_t tw_emulator_launches();
+int64_t tw_emulator_allocations();  // so far, from pools
+int64_t tw_emulator_bytes_in_use();
+// A line for each wait since the last call: "stream 5 after 0", "host after 5" or "host after all".
+const char *tw_emulator_take_waits();
+}
+#pragma GCC visibility pop

@@ -1,0 +1,161 @@
+// Each device's memory is a mapping of its own, which is inaccessible outside kernels and copies.
+// ASan guards the gaps between allocations, and its hooks keep kernels out of other memory.
+#include <sanitizer/asan_interface.h>
+#include <sanitizer/common_interface_defs.h>
+#include <sys/mman.h>
+
+#include <map>
+
+#include "emulator.h"
+
+namespace {
+constexpr size_t kDeviceBytes = 256 << 20, kAlignment = 256;
+}
+
+struct EmulatedMemory {
+  char *start = static_cast<char *>(
+      mmap(nullptr, kDeviceBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  std::map<char *, size_t> blocks;
+
+  Range range() const { return {start, kDeviceBytes}; }
+  void open() { mprotect(start, kDeviceBytes, PROT_READ | PROT_WRITE); }
+  void close() { mprotect(start, kDeviceBytes, PROT_NONE); }
+
+  static size_t with_gap(size_t bytes) { return (bytes / kAlignment + 8) * kAlignment; }
+
+  // The first place that fits. Its bytes are all ones, which is NaN in every float.
+  void *allocate(size_t bytes) {
+    char *place = start + with_gap(0);
+    for (const auto &[other, other_bytes] : blocks) {
+      if (static_cast<size_t>(other - place) >= with_gap(bytes)) break;
+      place = other + with_gap(other_bytes);
+    }
+    if (with_gap(bytes) > static_cast<size_t>(start + kDeviceBytes - place)) return nullptr;
+    blocks[place] = bytes;
+    __asan_poison_memory_region(place - kAlignment, kAlignment + with_gap(bytes));
+    __asan_unpoison_memory_region(place, bytes);
+    open();
+    memset(place, 0xff, bytes);
+    close();
+    return place;
+  }
+};
+
+extern "C" char __ehdr_start, _end;
+
+namespace {
+
+EmulatedMemory memories[kDevices];
+int64_t allocations;
+Range permitted[5];
+thread_local bool is_in_kernel __attribute__((tls_model("initial-exec")));
+
+void check_access(const void *address) {
+  if (!is_in_kernel) return;
+  for (const Range &range : permitted) {
+    if (range.holds(address)) return;
+  }
+  __sanitizer_print_stack_trace();
+  die("a kernel touched memory that is not its device's");
+}
+
+int device_holding(const void *address) {
+  for (int device = 0; device < kDevices; device++) {
+    if (memories[device].range().holds(address)) return device;
+  }
+  return -1;
+}
+
+}  // namespace
+
+#define WRAP(hook)                                             \
+  extern "C" void __real_##hook(void *, size_t);               \
+  extern "C" void __wrap_##hook(void *address, size_t bytes) { \
+    check_access(address), __real_##hook(address, bytes);      \
+  }
+#define WRAP_BOTH(size) WRAP(__asan_load##size) WRAP(__asan_store##size)
+WRAP_BOTH(1)
+WRAP_BOTH(2)
+WRAP_BOTH(4)
+WRAP_BOTH(8)
+WRAP_BOTH(16)
+WRAP_BOTH(N)
+
+void enter_kernel(Range stacks, Range shared, Range arguments) {
+  permitted[0] = stacks;
+  permitted[1] = memories[current_device].range();
+  permitted[2] = {&__ehdr_start, static_cast<size_t>(&_end - &__ehdr_start)};
+  permitted[3] = shared;
+  permitted[4] = arguments;
+  memories[current_device].open();
+  is_in_kernel = true;
+}
+
+void leave_kernel() {
+  is_in_kernel = false;
+  memories[current_device].close();
+}
+
+cudaError_t cudaMemGetInfo(size_t *unused, size_t *total) {
+  *unused = *total = kDeviceBytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t *pool, const cudaMemPoolProps *properties) {
+  *pool = &memories[properties->location.id];
+  return cudaSuccess;
+}
+
+cudaError_t cudaMallocFromPoolAsync(void **memory, size_t bytes, cudaMemPool_t pool, cudaStream_t) {
+  const std::lock_guard<std::mutex> guard(emulator_lock);
+  allocations++;
+  return (*memory = pool->allocate(bytes)) ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+
+cudaError_t cudaMalloc(void **memory, size_t bytes) {
+  return cudaMallocFromPoolAsync(memory, bytes, &memories[current_device], nullptr);
+}
+
+cudaError_t cudaFreeAsync(void *memory, cudaStream_t) {
+  const std::lock_guard<std::mutex> guard(emulator_lock);
+  auto &blocks = memories[current_device].blocks;
+  const auto block = blocks.find(static_cast<char *>(memory));
+  if (block == blocks.end()) die("freeing memory that the current device has not allocated");
+  __asan_poison_memory_region(memory, EmulatedMemory::with_gap(block->second));
+  blocks.erase(block);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes, int, cudaStream_t) {
+  const std::lock_guard<std::mutex> guard(emulator_lock);
+  for (EmulatedMemory &memory : memories) memory.open();
+  memcpy(target, source, bytes);
+  for (EmulatedMemory &memory : memories) memory.close();
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemsetAsync(void *target, int value, size_t bytes, cudaStream_t) {
+  const std::lock_guard<std::mutex> guard(emulator_lock);
+  if (device_holding(target) != current_device) return cudaErrorInvalidValue;
+  memories[current_device].open();
+  memset(target, value, bytes);
+  memories[current_device].close();
+  return cudaSuccess;
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *attributes, const void *memory) {
+  const int device = device_holding(memory);
+  *attributes = {device < 0 ? cudaMemoryTypeUnregistered : cudaMemoryTypeDevice, device};
+  return cudaSuccess;
+}
+
+int64_t tw_emulator_allocations() { return allocations; }
+
+int64_t tw_emulator_bytes_in_use() {
+  const std::lock_guard<std::mutex> guard(emulator_lock);
+  int64_t bytes = 0;
+  for (const EmulatedMemory &memory : memories) {
+    for (const auto &block : memory.blocks) bytes += block.second;
+  }
+  return bytes;
+}

@@ -1,0 +1,97 @@
+// Devices, streams and events. All work is done at once, so a wait is only noted, for tests to
+// read.
+#include <chrono>
+#include <string>
+
+#include "emulator.h"
+
+std::mutex emulator_lock;
+thread_local int current_device;
+
+struct EmulatedEvent {
+  cudaStream_t stream;
+  std::chrono::steady_clock::time_point time;
+};
+
+namespace {
+
+std::string waits;
+
+std::string name_of(cudaStream_t stream) {
+  return std::to_string(reinterpret_cast<uintptr_t>(stream));
+}
+
+cudaError_t note_wait(const std::string &waiter, const std::string &awaited) {
+  const std::lock_guard<std::mutex> guard(emulator_lock);
+  waits += waiter + " after " + awaited + "\n";
+  return cudaSuccess;
+}
+
+}  // namespace
+
+const char *tw_emulator_take_waits() {
+  static std::string taken;
+  const std::lock_guard<std::mutex> guard(emulator_lock);
+  taken.clear();
+  taken.swap(waits);
+  return taken.c_str();
+}
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+const char *cudaGetErrorString(cudaError_t) { return "the emulator refused a call"; }
+const char *cudaGetErrorName(cudaError_t error) {
+  return error == cudaErrorInvalidConfiguration ? "cudaErrorInvalidConfiguration"
+                                                : "a bad argument";
+}
+
+cudaError_t cudaGetDeviceCount(int *count) {
+  *count = kDevices;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int *device) {
+  *device = current_device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device < 0 || device >= kDevices) return cudaErrorInvalidDevice;
+  current_device = device;
+  return cudaSuccess;
+}
+
+// One processor, so that small arrays are enough to make a grid loop.
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int) {
+  *value = attribute == cudaDevAttrMultiProcessorCount ? 1 : kMostSharedBytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize() { return note_wait("host", "all"); }
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return note_wait("host", name_of(stream));
+}
+cudaError_t cudaEventSynchronize(cudaEvent_t event) { return cudaStreamSynchronize(event->stream); }
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+  return note_wait("stream " + name_of(stream), name_of(event->stream));
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) {
+  *event = new EmulatedEvent{};
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  *event = {stream, std::chrono::steady_clock::now()};
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t stop) {
+  *milliseconds = std::chrono::duration<float, std::milli>(stop->time - start->time).count();
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
+}

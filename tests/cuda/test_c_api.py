@@ -1,0 +1,49 @@
+"""What only C offers: a stream and a workspace of the caller's."""
+
+import numpy
+import pytest
+
+import pkg
+from pkg._library import check
+from pkg.ffi.table import OPS
+from tests import rnn_reference
+
+pytest.importorskip("_cffi_backend", reason="this Python has no cffi")
+typed = pytest.importorskip("pkg.ffi.typed")
+ffi, lib = typed.ffi, typed.lib
+
+
+def test_a_run_with_a_workspace_neither_allocates_nor_waits(emulator):
+    case = rnn_reference.make_case(3, 2, 4, "float16", mode="gru", state_size=5)
+    data = pkg.npx.copy(case["data"].T, "float64", device="cuda").transpose()
+    arrays = [data, *(pkg.npx.copy(case[name], device="cuda") for name in ("parameters", "state"))]
+    out = pkg.np.empty((3, 2, 5), "float16", device="cuda")
+    (inputs, _input_owners), (outputs, _owners) = typed.tensors(arrays), typed.tensors([out])
+    params, size = ffi.new("tw_rnn_params *"), ffi.new("int64_t *")
+    lib.tw_rnn_params_init(params, ffi.sizeof("tw_rnn_params"))
+    params.mode, params.state_size, params.num_layers = lib.TW_RNN_GRU, 5, 1
+    context = typed.copy_context(typed.CONTEXTS[False, lib.TW_FLOAT32])
+    context.stream = ffi.cast("void *", 7)
+    call = ffi.cast("tw_op *", OPS["rnn"].address), params, inputs, 3, outputs, 1
+
+    check(lib.tw_workspace_size(*call, size, context))
+    workspace = pkg.np.empty(size[0] + 1, "uint8", device="cuda")[1:]
+    context.workspace = typed.tensors([workspace])[0][0].data
+    context.workspace_bytes = size[0] - 1
+    assert lib.tw_run(*call, context) == lib.TW_VALUE_ERROR
+    context.workspace_bytes = size[0]
+    allocations = emulator.tw_emulator_allocations()
+    emulator.tw_emulator_take_waits()
+    check(lib.tw_run(*call, context))
+    assert emulator.tw_emulator_allocations() == allocations
+    assert emulator.tw_emulator_take_waits() == b""
+    rnn_reference.assert_close([out.asnumpy()], rnn_reference.rnn(**case)[:1], "float16")
+
+
+def test_bad_arguments():
+    memory, gpu = ffi.new("void **"), ffi.new("int32_t *")
+    assert lib.tw_cuda_allocate(0, -1, ffi.NULL, memory) == lib.TW_VALUE_ERROR
+    assert lib.tw_cuda_allocate(0, 1, ffi.NULL, ffi.NULL) == lib.TW_VALUE_ERROR
+    assert lib.tw_cuda_allocate(-1, 1, ffi.NULL, memory) == lib.TW_RUNTIME_ERROR
+    assert lib.tw_cuda_synchronize(lib.tw_cuda_device_count()) == lib.TW_RUNTIME_ERROR
+    assert lib.tw_cuda_device_of(ffi.from_buffer(numpy.ones(1)), gpu) == lib.TW_VALUE_ERROR
