@@ -108,3 +108,5 @@ install: ## Install the C library under PREFIX; needs only a C compiler and CMak
 
 clean: ## Remove what was built, but not the virtual environments
 	rm -rf build dist pkg/lib pkg/include pkg/ffi/*.so
+
+include cuda/targets.mk
