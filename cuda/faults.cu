@@ -26,10 +26,14 @@ static tw_status describe(const Fault &f) {
                        DEFERRED("sequence_length[%" PRId64
                                 "] must be a whole number from 0 to %" PRId64 ", got %s"),
                        f.place, f.limit, value.text);
+    case Problem::kRowEnds:
+      return host.fail(TW_VALUE_ERROR, f.subject,
+                       DEFERRED("indptr must run from 0 to %" PRId64 ", got %" PRId64 " to %s"),
+                       f.limit, f.place, value.text);
     case Problem::kRowStarts:
       return host.fail(TW_VALUE_ERROR, f.subject,
-                       DEFERRED("indptr must run from 0 to %" PRId64
-                                " and never decrease, but element %" PRId64 " is %s"),
+                       DEFERRED("indptr must lie in [0, %" PRId64
+                                ") and never decrease, but element %" PRId64 " is %s"),
                        f.limit, f.place, value.text);
     default:
       return host.fail(

@@ -13,6 +13,7 @@ enum class Problem : int {
   kInfiniteRange,
   kIndex,
   kSequenceLength,
+  kRowEnds,
   kRowStarts,
   kColumn,
   kRowOrder,

@@ -8,10 +8,13 @@ enum { DATA, INDICES, INDPTR };
 TWI_KERNEL_OF(kThreads)
 list_entries(Move *moves, Indices columns, Indices starts, int64_t count, int64_t rows,
              int64_t width, Reporter reporter) {
-  for (int64_t row = thread_number(); row <= rows; row += thread_count()) {
-    const int64_t start = starts[row];
-    if ((row ? start < starts[row - 1] : start != 0) || (row == rows && start != count))
-      reporter.report(Problem::kRowStarts, starts.value(row), row, count);
+  if (starts[0] || starts[rows] != count) {
+    reporter.report(Problem::kRowEnds, starts.value(rows), starts[0], count);
+  } else {
+    for (int64_t row = 1 + thread_number(); row <= rows; row += thread_count()) {
+      if (starts[row] > count || (starts[row] < starts[row - 1] && starts[row - 1] <= count))
+        reporter.report(Problem::kRowStarts, starts.value(row), row, count + 1);
+    }
   }
   for (int64_t i = thread_number(); i < count; i += thread_count()) {
     int64_t row = 0;

@@ -108,7 +108,7 @@ def join(network: Network, mode: str) -> NDArray[Any]:
 
 def separate(parameters: Any, options: dict[str, Any]) -> Network:
     """Views of one copy of `parameters`."""
-    vector = as_input("rnn_unpack", "parameters", parameters, keeps_doubles=False).copy()
+    vector = numpy.array(as_input("rnn_unpack", "parameters", parameters, keeps_doubles=False))
     layout = _Layout(options)
     base = layout.count(0)
     each = layout.count(1) - base

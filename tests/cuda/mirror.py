@@ -127,8 +127,8 @@ class Operator:
         return call_on_gpu(self.function, *args, **kwargs)
 
 
-def _is_numbers(value):
-    return type(value) is list and all(type(x) in (int, float) or _is_numbers(x) for x in value)
+def _as_head(value):
+    return numpy.array(value) if isinstance(value, list | numpy.generic) else value
 
 
 def _vjp(op, /, *args, **kwargs):
@@ -136,8 +136,9 @@ def _vjp(op, /, *args, **kwargs):
     result, back = call_on_gpu(pkg.npx.vjp, op.function, *args, **kwargs)
 
     def mirrored_back(head, *args, **kwargs):
-        head = numpy.array(head) if _is_numbers(head) else _map(numpy.array, numpy.generic, head)
-        return call_on_gpu(back, head, *args, **kwargs)
+        if type(result) in (tuple, list) and type(head) in (tuple, list):
+            return call_on_gpu(back, [*map(_as_head, head)], *args, **kwargs)
+        return call_on_gpu(back, _as_head(head), *args, **kwargs)
 
     return result, mirrored_back
 

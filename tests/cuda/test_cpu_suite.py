@@ -30,6 +30,7 @@ LEFT_OUT = {
         fill.out_of_a_dtype_that_c_does_not_hold random.sizes
     """,
     "the CPU's memory": "fill.large_zeros_take_no_memory",
+    "no operator runs": "vjp.only_operators_with_a_gradient",
     "the CPU's own rounding, which is also the same for one step as for many": """
         pooling.plans_and_text rnn.padding_changes_nothing_even_if_it_is_nan
         rnn.a_stream_updates_its_state_in_place
