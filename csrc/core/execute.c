@@ -124,8 +124,8 @@ static __attribute__((noinline)) tw_status choose_gpu_kernel(twi_call *call, int
   return twi_cuda()->run(twi_queue_of(call), kernel, &job, &call->scratch_bytes);
 }
 
-TWI_INLINE tw_status run_kernel(twi_call *call) {
-  if (twi_is_on_gpu(call)) return run_gpu_kernel(call);
+TWI_INLINE tw_status run_kernel(twi_call *call, bool on_gpu) {
+  if (on_gpu) return run_gpu_kernel(call);
   if (call->op->check_data) TWI_TRY(call->op->check_data(call));
   if (call->specs[0].draws) call->stream = twi_stream_for(call->context, call->specs[0].draws);
   return call->op->cpu(call);
@@ -145,7 +145,7 @@ static tw_status run_staged(twi_call *call, staging plan, int32_t req, char *mem
     if (call->req == TW_REQ_ADD)
       TWI_TRY(twi_copy_on_device(call, &call->outputs[i], &targets[i], TW_REQ_WRITE));
   }
-  TWI_TRY(run_kernel(call));
+  TWI_TRY(run_kernel(call, twi_is_on_gpu(call)));
   for (int64_t i = 0; i < call->output_count; i++) {
     if (!(plan.outputs >> i & 1)) continue;
     TWI_TRY(twi_copy_on_device(call, &targets[i], &call->outputs[i],
@@ -182,13 +182,15 @@ static __attribute__((noinline)) tw_status end_gpu_run(twi_call *call, twi_works
   return status ? status : timed ? timed : freed;
 }
 
-tw_status twi_end_run(twi_call *call, twi_workspace *workspace, tw_status status) {
-  if (twi_is_on_gpu(call)) return end_gpu_run(call, workspace, status);
+TWI_INLINE tw_status end_run(twi_call *call, twi_workspace *workspace, tw_status status,
+                             bool on_gpu) {
+  if (on_gpu) return end_gpu_run(call, workspace, status);
   if (workspace->allocated) twi_free(workspace->allocated);
   return status;
 }
 
-tw_status twi_start_run(twi_call *call, twi_workspace *workspace, int64_t bytes, int64_t work) {
+TWI_INLINE tw_status start_run(twi_call *call, twi_workspace *workspace, int64_t bytes,
+                               int64_t work, bool on_gpu) {
   const tw_context *context = call->context;
   workspace->memory = workspace->small;
   workspace->allocated = NULL;
@@ -201,18 +203,26 @@ tw_status twi_start_run(twi_call *call, twi_workspace *workspace, int64_t bytes,
     }
     workspace->memory =
         (char *)context->workspace + (-(uintptr_t)context->workspace & (TWI_CACHE_LINE - 1));
-  } else if (bytes > (int64_t)sizeof workspace->small && !twi_is_on_gpu(call)) {
+  } else if (bytes > (int64_t)sizeof workspace->small && !on_gpu) {
     const bool impossible = bytes >= padded(INT64_MAX);
     workspace->memory = workspace->allocated =
         twi_allocate(impossible ? INT64_MAX : bytes, call->op->name);
     if (!workspace->memory) return TW_MEMORY_ERROR;
   }
-  if (twi_is_on_gpu(call)) return start_gpu_run(call, workspace, bytes, work);
+  if (on_gpu) return start_gpu_run(call, workspace, bytes, work);
   if (work >= LONG_RUN_WORK) {
     twi_watch_interrupts(&call->team);
     if (context->before_long_run) context->before_long_run(context->user);
   }
   return TW_OK;
+}
+
+tw_status twi_start_run(twi_call *call, twi_workspace *workspace, int64_t bytes, int64_t work) {
+  return start_run(call, workspace, bytes, work, twi_is_on_gpu(call));
+}
+
+tw_status twi_end_run(twi_call *call, twi_workspace *workspace, tw_status status) {
+  return end_run(call, workspace, status, twi_is_on_gpu(call));
 }
 
 static bool has_nothing_to_write(const twi_call *call, int32_t req) {
@@ -228,23 +238,35 @@ TWI_INLINE const twi_array *remote_input(const twi_call *call) {
   return twi_is_present(source) && !twi_same_device(source->device, call->device) ? source : NULL;
 }
 
-tw_status twi_execute(twi_call *call, int32_t req, bool outputs_are_new) {
-  if (has_nothing_to_write(call, req)) return TW_OK;
-  if (req == TW_REQ_INPLACE) req = TW_REQ_WRITE;
-  const twi_array *remote = remote_input(call);
-  if (TWI_UNLIKELY(remote)) return twi_transfer(call, &call->outputs[0], remote, req);
-  if (twi_is_on_gpu(call)) TWI_TRY(choose_gpu_kernel(call, req));
+// `on_gpu` is a constant, so that a small call on the CPU tests its device only once.
+TWI_INLINE tw_status stage_and_run(twi_call *call, int32_t req, bool outputs_are_new, bool on_gpu) {
   call->req = call->abilities & TWI_ADDS ? req : TW_REQ_WRITE;
   const staging plan = plan_staging(call, req, outputs_are_new);
   twi_workspace workspace;
-  TWI_TRY(twi_start_run(call, &workspace, plan.bytes, plan.work));
+  TWI_TRY(start_run(call, &workspace, plan.bytes, plan.work, on_gpu));
   call->scratch = workspace.memory;
 
   const tw_status status =
       plan.inputs | plan.outputs
           ? run_staged(call, plan, req, workspace.memory + padded(call->scratch_bytes))
-          : run_kernel(call);
-  return twi_end_run(call, &workspace, status);
+          : run_kernel(call, on_gpu);
+  return end_run(call, &workspace, status, on_gpu);
+}
+
+static __attribute__((noinline)) tw_status execute_with_gpu(twi_call *call, int32_t req,
+                                                            bool outputs_are_new) {
+  const twi_array *remote = remote_input(call);
+  if (remote) return twi_transfer(call, &call->outputs[0], remote, req);
+  TWI_TRY(choose_gpu_kernel(call, req));
+  return stage_and_run(call, req, outputs_are_new, true);
+}
+
+tw_status twi_execute(twi_call *call, int32_t req, bool outputs_are_new) {
+  if (has_nothing_to_write(call, req)) return TW_OK;
+  if (req == TW_REQ_INPLACE) req = TW_REQ_WRITE;
+  if (twi_is_on_gpu(call) || TWI_UNLIKELY(remote_input(call)))
+    return execute_with_gpu(call, req, outputs_are_new);
+  return stage_and_run(call, req, outputs_are_new, false);
 }
 
 tw_status twi_workspace_bytes(twi_call *call, bool outputs_are_new, int64_t *bytes) {
