@@ -19,17 +19,15 @@ _waiting: dict[str, ModuleType] = {}
 
 class _Unloaded(ModuleType):
     def __getattr__(self, name: str) -> Any:
-        return getattr(importlib.import_module(self.__name__), name)
+        # The import system asks for these while it sets the module up.
+        if name.startswith("__") and self.__name__ not in _waiting:
+            raise AttributeError(name)
+        # This also waits, if another thread is running the module's code.
+        module = importlib.import_module(self.__name__)
+        return ModuleType.__getattribute__(module, name)
 
     def __dir__(self) -> list[str]:
-        return dir(importlib.import_module(self.__name__))
-
-
-def _adopt(spec: ModuleSpec) -> ModuleType | None:
-    module = _waiting.pop(spec.name, None)
-    if module is not None:
-        module.__class__ = ModuleType
-    return module
+        return list(vars(importlib.import_module(self.__name__)))
 
 
 class _Finder:
@@ -39,7 +37,15 @@ class _Finder:
     ) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name in _waiting else None
         if spec is not None and spec.loader is not None:
-            vars(spec.loader)["create_module"] = _adopt
+            execute = spec.loader.exec_module
+
+            def execute_and_settle(module: ModuleType) -> None:
+                execute(module)
+                module.__class__ = ModuleType
+
+            vars(spec.loader).update(
+                create_module=lambda _: _waiting.pop(name, None), exec_module=execute_and_settle
+            )
         return spec
 
 

@@ -45,6 +45,7 @@ def test_exact_edges(np, npx):
     assert np.arange(2**53 + 1, 2**53 + 3).tolist() == [2**53 + 1, 2**53 + 2]
     assert np.arange(2**64 - 3, 2**64 - 1).tolist() == [2**64 - 3, 2**64 - 2]
     assert np.arange(-(2**63), 2**63 - 1, 2**63).tolist() == [-(2**63), 0]
+    assert np.arange(2**53 + 1, 2**53 + 3, 1.0, "int64").tolist() == [2**53 + 1, 2**53 + 2]
     assert np.arange(0, 1, math.inf).tolist() == [0]
     assert np.arange(2**24 + 4.0, dtype="float32")[-1] == 2**24 + 4
     npx.set_np(dtype=True)

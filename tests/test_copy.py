@@ -225,3 +225,12 @@ def test_array_copy_and_out(np):
     assert np.array([0.1, 0.2], out=x, req="add") is x
     assert x.tolist() == [1.1, 1.2]
     assert np.array(numpy.array([[3e9]]).T, "int32", order="F").tolist() == [[2**31 - 1]]
+
+
+def test_lists_lose_no_precision_that_they_have(np, npx):
+    doubles = numpy.array([0.1, 0.2])
+    for convert in (np.array, npx.copy):
+        assert_identical(convert([doubles, [1.0, 2]]), [[0.1, 0.2], [1, 2]])
+        assert_identical(convert([1.0, doubles[0]]), [1, 0.1])
+        assert convert([[1.0], [numpy.int64(1)]]).dtype == "float32"
+        assert convert([2**53 + 1, 2**63], "uint64").tolist() == [2**53 + 1, 2**63]

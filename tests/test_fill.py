@@ -1,3 +1,4 @@
+import collections
 import mmap
 
 import numpy
@@ -241,3 +242,23 @@ def test_devices(np, npx):
     assert npx.gpu(1) == "cuda:1"
     with pytest.raises(RuntimeError, match=f"cuda:{npx.num_gpus()}"):
         np.ones(1, device=npx.gpu(npx.num_gpus()))
+
+
+def test_paths_through_numpy_keep_our_rules(np):
+    out = numpy.full(2, 7j)
+    assert np.empty(2, out=out) is np.empty_like(out, out=out) is out
+    assert out.tolist() == [7j, 7j]
+    for options in ({"dtype": ">i2"}, {"dtype": "int16", "like": out}):
+        with pytest.raises(OverflowError, match="fill_value"):
+            np.full(2, 70000.0, **options)
+    assert np.ones(1, numpy.dtypes.Int8DType).dtype == "int8"
+    assert np.full(2, collections.deque([1, 2])).tolist() == [1, 2]
+
+
+def test_arrays_that_override_numpy_are_asked(np):
+    class Duck:
+        def __array_function__(self, function, types, args, kwargs):
+            return function.__name__, args[1:], kwargs
+
+    assert np.full_like(Duck(), 3, "int8") == ("full_like", (3,), {"dtype": "int8"})
+    assert np.split(Duck(), 2, 1) == ("split", (2, 1), {})

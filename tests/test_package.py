@@ -151,3 +151,16 @@ def test_threadpoolctl_lists_and_limits_the_pool(imports):
         assert pkg.get_num_threads() == 3
     """
     run_python(script, TWINOPS_NUM_THREADS="3")
+
+
+def test_threads_may_race_to_load_a_submodule():
+    script = """
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+        from pkg import np
+        def touch(delay):
+            time.sleep(delay / 1000)
+            return np.ma.array, np.polynomial.Polynomial
+        assert len(set(ThreadPoolExecutor(4).map(touch, range(4)))) == 1
+    """
+    run_python(script)

@@ -72,3 +72,16 @@ def test_errors_come_early(np, npx):
         drop(numpy.ones(2), p=0.1)
     with pytest.raises(TypeError, match="data"):
         drop()
+
+
+def test_required_options_may_come_with_each_call(np, npx):
+    assert npx.prepare(npx.pooling, pool_type="sum")([[[1.0, 2.0]]], kernel=2).item() == 3
+    assert npx.prepare(np.arange, dtype="int8")(stop=2).tolist() == [0, 1]
+    add = npx.prepare(np.random.normal, loc=1, scale=0, req="add")
+    assert add(out=numpy.ones(1)).item() == 2
+
+
+def test_results_cannot_change_a_plan(np, npx):
+    halves = npx.prepare(np.split, ary=numpy.ones(2), indices_or_sections=2)()
+    assert not halves[0].flags.writeable
+    assert npx.prepare(npx.copy, data=0.1)().dtype == "float32"

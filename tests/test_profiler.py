@@ -141,6 +141,17 @@ def test_every_dump_is_valid_json():
     assert [event["name"] for event in slices()] == ["_npi_zeros"]
 
 
+def test_a_block_has_a_trace_of_its_own(tmp_path, monkeypatch):
+    with profiler.profile():
+        pkg.np.ones(1)
+    with profiler.profile(filename="block.json", dump_period=numpy.float32(9)):
+        with pytest.raises(FileNotFoundError):
+            profiler.set_config(filename="no/such/folder.json")
+        monkeypatch.chdir("..")
+        pkg.np.zeros(1)
+    assert [event["name"] for event in slices(tmp_path / "block.json")] == ["_npi_zeros"]
+
+
 def test_continuous_dumps(tmp_path):
     with profiler.profile(filename=tmp_path / "live.json", dump_period=0.01):
         pkg.np.ones(1)

@@ -64,12 +64,20 @@ static tw_status set_progression(twi_call *call, tw_scalar start, tw_scalar step
   return TW_OK;
 }
 
+// For an integer result, a step of 1.0 must not take the ends through a double.
+static tw_scalar exact_for(tw_dtype dtype, tw_scalar value) {
+  const bool is_whole =
+      value.kind == TW_SCALAR_FLOAT && fabs(value.as.f) < 0x1p63 && value.as.f == trunc(value.as.f);
+  return is_whole && twi_is_integer(dtype) ? tw_int((int64_t)value.as.f) : value;
+}
+
 static tw_status infer_arange(twi_call *call) {
   const tw_arange_params *p = call->params;
   const bool has_both = p->start.kind && p->stop.kind;
-  const tw_scalar start = has_both ? p->start : tw_int(0);
-  const tw_scalar stop = p->stop.kind ? p->stop : p->start;
-  const tw_scalar step = p->step.kind ? p->step : tw_int(1);
+  const tw_dtype asked = twi_choose_dtype(call, p->dtype, call->context->default_float);
+  const tw_scalar start = has_both ? exact_for(asked, p->start) : tw_int(0);
+  const tw_scalar stop = exact_for(asked, p->stop.kind ? p->stop : p->start);
+  const tw_scalar step = p->step.kind ? exact_for(asked, p->step) : tw_int(1);
   if (!stop.kind) return TWI_FAIL(call, TW_TYPE_ERROR, "stop is required");
   if (twi_scalar_as_double(step) == 0)
     return TWI_FAIL(call, TW_ZERO_STEP_ERROR, "step must not be 0");

@@ -144,7 +144,8 @@ static tw_op uniform_op = {
     .name = "uniform",
     .module = "np.random",
     .aliases = "_npi_uniform",
-    .help = "Draw from a uniform distribution. If `low < high` in the dtype, no sample is `high`.",
+    .help =
+        "Draw from a uniform distribution. If `low < high` in a float dtype, no sample is `high`.",
     TWI_SIGNATURE(tw_uniform_params, uniform_args),
     .abilities = TWI_ADDS,
     .infer = infer_uniform,

@@ -44,10 +44,31 @@ def as_array(value: Any) -> Any:
     return as_numpy(value) if on_gpu is None else on_gpu
 
 
+def _is_untyped(value: Any) -> bool:
+    """Whether nothing in it is a float64 array or scalar."""
+    if isinstance(value, list | tuple):
+        return set(map(type, value)) <= {float, int} or all(map(_is_untyped, value))
+    if isinstance(value, numpy.ndarray | numpy.generic):
+        return bool(value.dtype != numpy.float64)
+    return isinstance(value, _PYTHON_VALUES)
+
+
+def _exact(value: Any, array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy makes floats of a list of integers that lie on both sides of 2**63."""
+    if (
+        isinstance(value, list | tuple)
+        and array.dtype == numpy.float64
+        and (array >= 2.0**63).any()
+    ):
+        items = numpy.array(value, object)
+        if all(type(item) is int and item >= 0 for item in items.flat):
+            return items.astype(numpy.uint64)
+    return array
+
+
 def natural_dtype(value: Any, array: NDArray[Any]) -> numpy.dtype[Any]:
     """The dtype of `array`, made from `value`; the default float if NumPy chose float64 unasked."""
-    unasked = isinstance(value, _PYTHON_VALUES) and not isinstance(value, numpy.generic)
-    return default_float() if unasked and array.dtype == numpy.float64 else array.dtype
+    return default_float() if array.dtype == numpy.float64 and _is_untyped(value) else array.dtype
 
 
 def _native(dtype: numpy.dtype[Any]) -> numpy.dtype[Any]:
@@ -79,9 +100,9 @@ def as_input(subject: str, name: str, value: Any, keeps_doubles: bool) -> Any:
     if (on_gpu := _on_gpu(subject, name, value)) is not None:
         return on_gpu
     try:
-        array = as_numpy(value)
-    except ValueError as error:
-        raise ValueError(f"{subject}: {name} is not a regular array: {error}") from None
+        array = _exact(value, as_numpy(value))
+    except (ValueError, BufferError, RuntimeError) as error:
+        raise ValueError(f"{subject}: cannot read {name} as an array: {error}") from None
     if not is_readable(array.dtype):
         got = f"dtype {array.dtype}" if array.ndim or array is value else repr(value)
         raise TypeError(f"{subject}: {name} must hold bools, integers or floats, got {got}")
@@ -98,7 +119,10 @@ def as_writable(subject: str, out: Any) -> Any:
     elif (on_gpu := _on_gpu(subject, "out", out)) is not None:
         array = on_gpu
     elif hasattr(out, "__dlpack__"):
-        array = writable_from_dlpack(out)
+        try:
+            array = writable_from_dlpack(out)
+        except (BufferError, RuntimeError) as error:
+            raise ValueError(f"{subject}: cannot write to out: {error}") from None
     else:
         raise TypeError(f"{subject}: out must be an array, got {type(out).__name__}")
     if not array.flags.writeable:

@@ -37,6 +37,8 @@ class _Bfloat16AsBits:
 
 
 def from_dlpack(exporter: Any) -> NDArray[Any]:
+    if hasattr(exporter, "is_neg") and exporter.is_neg():  # PyTorch exports it without its sign
+        raise BufferError("the tensor has its negative bit set: use tensor.resolve_neg()")
     try:
         return numpy.from_dlpack(exporter)
     except (BufferError, RuntimeError):

@@ -54,6 +54,8 @@ def is_held(dtype: numpy.dtype[Any]) -> bool:
 
 def to_dtype(value: Any) -> numpy.dtype[Any]:
     """`numpy.dtype`, which knows the name "bfloat16" only once ml_dtypes is imported."""
+    if isinstance(value, type) and issubclass(value, numpy.dtype):
+        return numpy.empty(0, value).dtype  # numpy.dtype takes a DType class for any other class
     return (
         DTYPES[BFLOAT16] if isinstance(value, str) and value == "bfloat16" else numpy.dtype(value)
     )

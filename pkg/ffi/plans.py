@@ -101,9 +101,10 @@ def _fits_a_c_plan(op: Op, fixed: Values) -> bool:
     """Not so where an adapter has work to do: an order, an object dtype, a list's dtype."""
     if find_adapter(op.name) is None:
         return True
-    arrays = [fixed[arg.name] for arg in op.inputs if arg.name in fixed]
-    if not all(type(value) in (*ARRAY_TYPES, float, int, bool) for value in arrays):
-        return False
+    for arg in (arg for arg in op.inputs if arg.name in fixed):
+        numbers = () if arg.kind is Kind.TENSOR else (float, int, bool)
+        if type(fixed[arg.name]) not in (*ARRAY_TYPES, *numbers):
+            return False
     # A split would return views of the plan's memory, and a layout to follow would be lost.
     if any(arg.name in fixed and (op.splits or arg.row_major_only) for arg in op.inputs):
         return False
@@ -139,7 +140,11 @@ def _function_of_plan(binding: Binding, op: Op, fixed: Values) -> Function:
 def _copy_of(value: Any) -> Any:
     if (on_gpu := as_device_array(value)) is not None:
         return on_gpu.copy()
-    return as_numpy(value).copy(order="K") if hasattr(value, "__dlpack__") else copy.deepcopy(value)
+    if not hasattr(value, "__dlpack__"):
+        return copy.deepcopy(value)
+    array = as_numpy(value).copy(order="K")
+    array.flags.writeable = False  # a split returns views of it
+    return array
 
 
 def _function_of_copies(binding: Binding, op: Op, fixed: Values) -> Function:
@@ -150,18 +155,23 @@ def _function_of_copies(binding: Binding, op: Op, fixed: Values) -> Function:
     return codegen.define(remaining, __name__, [f"return _function(**_copies, {rest})"], names)
 
 
+def _function_for(binding: Binding, op: Op, fixed: Values) -> Function:
+    try:
+        if all(arg.name in fixed for arg in op.args if arg.required or arg.kind is Kind.TENSOR):
+            DryCall(binding).adapt(op, bind_arguments(op)(**fixed))
+        if "ctx" not in fixed and _fits_a_c_plan(op, fixed):
+            return _function_of_plan(binding, op, fixed)
+    except TypeError as error:
+        # C makes no plan without an option such as `kernel`, which may yet come with each call.
+        if " is required" not in str(error):
+            raise
+    return _function_of_copies(binding, op, fixed)
+
+
 def make_plan(binding: Binding, op: Op, given: Values) -> Function:
     args = {arg.name: arg for arg in op.args}
     if unknown := [name for name in given if name not in args]:
         raise TypeError(f"{op.name}() got an unexpected keyword argument {unknown[0]!r}")
-    if all(arg.name in given for arg in op.args if arg.required):
-        DryCall(binding).adapt(op, bind_arguments(op)(**given))
     per_run = {name: value for name, value in given.items() if _is_per_run(args[name])}
-    fixed = {name: value for name, value in given.items() if name not in per_run}
-    make = (
-        _function_of_plan
-        if "ctx" not in fixed and _fits_a_c_plan(op, fixed)
-        else _function_of_copies
-    )
-    function = make(binding, op, fixed)
+    function = _function_for(binding, op, {name: given[name] for name in given.keys() - per_run})
     return functools.partial(function, **per_run) if per_run else function

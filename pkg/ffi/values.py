@@ -4,7 +4,7 @@ import ctypes
 import numbers
 import operator
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -114,9 +114,9 @@ _ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__array_interface__", "__cuda_ar
 
 
 def _is_array_like(value: Any) -> bool:
-    if isinstance(value, numpy.generic):
+    if isinstance(value, numpy.generic | str | bytes):
         return False
-    return isinstance(value, list | tuple | range | memoryview) or any(
+    return isinstance(value, Sequence) or any(
         hasattr(value, protocol) for protocol in _ARRAY_PROTOCOLS
     )
 

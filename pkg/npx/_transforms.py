@@ -15,12 +15,13 @@ def infer(
     op: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> list[tuple[tuple[int, ...], numpy.dtype[Any]]]:
     """The `(shape, dtype)` of each output of `op(*args, **kwargs)`, with nothing run."""
+    from pkg.ffi.arrays import as_array
     from pkg.ffi.unusual import DryCall, bind_arguments
 
     binding, entry = binding_of(op, "infer")
     result = DryCall(binding).adapt(entry, bind_arguments(entry)(*args, **kwargs))
     arrays = result if isinstance(result, list | tuple) else [result]
-    return [(tuple(array.shape), array.dtype) for array in arrays]
+    return [(tuple(array.shape), array.dtype) for array in map(as_array, arrays)]
 
 
 def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "tuple[Any, Back]":

@@ -1,6 +1,7 @@
 """Times every operator call, of any binding and thread, with MXNet's interface."""
 
 import contextlib
+import numbers
 import os
 import threading
 from collections.abc import Iterator
@@ -63,7 +64,8 @@ class _State:
     def write_trace(self) -> None:
         from pkg.profiler._trace import Trace
 
-        path = os.path.abspath(self.config["filename"])
+        # Kept absolute, so that a change of folder does not split the trace.
+        path = self.config["filename"] = os.path.abspath(self.config["filename"])
         if self.trace is None or self.trace.path != path:
             self.trace = Trace(path)
         self.trace.append_waiting_events()
@@ -96,9 +98,9 @@ def _check_setting(name: str, value: Any) -> None:
         if not isinstance(value, str | os.PathLike):
             raise TypeError(f"set_config: filename must be a path, got {value!r}")
     elif name == "dump_period":
-        if not isinstance(value, int | float):
+        if not isinstance(value, numbers.Real):
             raise TypeError(f"set_config: dump_period must be a number, got {value!r}")
-        if not 0 < value < threading.TIMEOUT_MAX:
+        if not 0 < float(value) < threading.TIMEOUT_MAX:
             raise ValueError(f"set_config: dump_period must be positive and finite, got {value!r}")
     elif value not in (True, False):
         raise TypeError(f"set_config: {name} must be True or False, got {value!r}")
@@ -109,8 +111,13 @@ def set_config(**settings: Any) -> None:
     for name, value in settings.items():
         _check_setting(name, value)
     with _state.lock:
-        _state.config = {**_DEFAULTS, **settings}
-        _state.config["aggregate_stats"] = bool(_state.config["aggregate_stats"])
+        config = {**_DEFAULTS, **settings}
+        if _state.running and config["continuous_dump"]:
+            open(config["filename"], "ab").close()  # the dumping thread could not report a failure
+        _state.config = config | {
+            "aggregate_stats": bool(config["aggregate_stats"]),
+            "dump_period": float(config["dump_period"]),
+        }
         _state.apply()
 
 
@@ -175,6 +182,10 @@ def dumps(
 def profile(**settings: Any) -> Iterator[None]:
     """Record a `with` block. Unless told otherwise, it keeps totals and writes no file."""
     set_config(**{"aggregate_stats": True, "continuous_dump": "filename" in settings, **settings})
+    from pkg.profiler._trace import discard_waiting_events
+
+    discard_waiting_events()
+    _state.trace = None
     set_state("run")
     try:
         yield

@@ -19,6 +19,13 @@ _FIELDS, _BATCH = 4, 4096  # a tw_profile_event is four 64-bit fields
 _MOST_BATCHES = 2**20 // _BATCH  # all that can be waiting: busy threads must not keep a dump going
 
 
+def discard_waiting_events() -> None:
+    numbers, dropped = (ctypes.c_int64 * (_FIELDS * _BATCH))(), ctypes.c_int64()
+    for _ in range(_MOST_BATCHES):
+        if not _take_events(numbers, _BATCH, ctypes.byref(dropped)):
+            return
+
+
 class Trace:
     """A file that is valid JSON after every append: each one overwrites the closing text."""
 

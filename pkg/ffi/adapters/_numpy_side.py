@@ -6,7 +6,7 @@ import numpy
 from numpy.typing import NDArray
 
 from pkg.ffi import outputs
-from pkg.ffi.arrays import as_writable
+from pkg.ffi.arrays import as_device_array, as_writable
 from pkg.ffi.dtypes import to_dtype
 from pkg.ffi.table import Op
 from pkg.ffi.unusual import Call, Values, plain_reqs, plain_values
@@ -35,6 +35,12 @@ def wanted_dtype(op: Op, values: Values) -> numpy.dtype[Any] | None:
 def first_out(op: Op, values: Values) -> NDArray[Any] | None:
     items = outputs.items_of(values["out"])
     return as_writable(op.name, items[0]) if items and items[0] is not None else None
+
+
+def overrides_numpy(value: Any) -> bool:
+    """Whether it is another library's host array, to which NumPy's functions hand themselves."""
+    foreign = hasattr(value, "__array_function__") and not isinstance(value, numpy.ndarray)
+    return foreign and as_device_array(value) is None
 
 
 def is_for_cpu(op: Op, values: Values) -> bool:
@@ -66,5 +72,8 @@ def from_numpy(call: Call, op: Op, values: Values, result: Any) -> Any:
     if out is None:
         return result
     results = result if op.splits else [result]
-    outputs.deliver(op.name, results, out, reqs if call.runs else ["null"] * len(reqs))
+    writes = call.runs and not op.name.startswith("empty")
+    if isinstance(out, tuple | list) and len(out) == len(results):
+        out = tuple(new if item is None else item for item, new in zip(out, results, strict=True))
+    outputs.deliver(op.name, results, out, reqs if writes else ["null"] * len(reqs))
     return outputs.items_of(out) if op.splits else out

@@ -58,7 +58,7 @@ def _array_from_gpu(call: Call, op: Op, values: Values, source: DeviceArray, ord
 
 
 def _array(call: Call, op: Op, values: Values) -> Any:
-    source, copy, subok = values["object"], values["copy"], values["subok"]
+    source, copy, subok = values["object"], values["copy"], bool(values["subok"])
     if type(source) in (list, tuple) and all(
         values[arg.name] is arg.default for arg in op.args[1:-1]
     ):

@@ -4,18 +4,27 @@ from typing import Any
 
 import numpy
 
-from pkg.ffi.adapters._numpy_side import first_out, from_numpy, is_for_cpu, pop_order, wanted_dtype
+from pkg.ffi.adapters._numpy_side import (
+    first_out,
+    from_numpy,
+    is_for_cpu,
+    overrides_numpy,
+    pop_order,
+    wanted_dtype,
+)
 from pkg.ffi.arrays import as_array, is_readable, natural_dtype
 from pkg.ffi.device_array import DeviceArray
 from pkg.ffi.dtypes import is_held
 from pkg.ffi.modes import default_float
 from pkg.ffi.plain import INT_LIMIT
-from pkg.ffi.table import Op
+from pkg.ffi.table import OPS, Op
 from pkg.ffi.unusual import Call, Values, plain_values
 from pkg.ffi.values import describe
 
 
-def _settle_fill_value(op: Op, values: Values, dtype: Any) -> tuple[numpy.dtype[Any], bool]:
+def _settle_fill_value(
+    call: Call, op: Op, values: Values, dtype: Any
+) -> tuple[numpy.dtype[Any], bool]:
     """The result's dtype, and whether C can read the value."""
     if "fill_value" not in values:
         return default_float() if dtype is None else dtype, True
@@ -26,6 +35,14 @@ def _settle_fill_value(op: Op, values: Values, dtype: Any) -> tuple[numpy.dtype[
         if is_held(dtype):
             value = values["fill_value"] = float(value)
     array = as_array(value)
+    if (
+        dtype is not None
+        and dtype.kind in "iu"
+        and numpy.isscalar(value)
+        and is_readable(array.dtype)
+    ):
+        # C's check that it fits, which must also hold where NumPy goes on to make the array.
+        call.infer(OPS["full"], {"shape": (), "fill_value": array.item(), "dtype": dtype.name})
     return natural_dtype(value, array) if dtype is None else dtype, is_readable(array.dtype)
 
 
@@ -37,7 +54,7 @@ def _create(call: Call, op: Op, values: Values) -> Any:
     order, like = pop_order(op, values, "CF"), values.pop("like")
     if values["shape"] is None and (out := first_out(op, values)) is not None:
         values["shape"] = out.shape
-    dtype, readable = _settle_fill_value(op, values, wanted_dtype(op, values))
+    dtype, readable = _settle_fill_value(call, op, values, wanted_dtype(op, values))
     values["dtype"] = dtype
     in_c = readable and is_held(dtype) and like is None
     if in_c and order == "C":
@@ -53,10 +70,16 @@ def _create(call: Call, op: Op, values: Values) -> Any:
 
 def _create_like(call: Call, op: Op, values: Values) -> Any:
     order, subok = pop_order(op, values, "KACF"), values.pop("subok")
+    if overrides_numpy(values["a"]) and values["out"] is None:
+        given = {name: values[name] for name in ("dtype", "shape") if values[name] is not None}
+        given |= {"order": order} if order != "K" else {}
+        given |= {} if subok else {"subok": False}
+        result = getattr(numpy, op.name)(values["a"], *_fill_value(values), **given)
+        return from_numpy(call, op, values, result)
     prototype = as_array(values["a"])
     dtype = wanted_dtype(op, values)
     dtype = natural_dtype(values["a"], prototype) if dtype is None else dtype
-    dtype, readable = _settle_fill_value(op, values, dtype)
+    dtype, readable = _settle_fill_value(call, op, values, dtype)
     shape = plain_values(op, {"shape": values["shape"]})["shape"]
     layout: dict[str, Any] = {"dtype": dtype, "order": order, "subok": subok, "shape": shape}
     if type(prototype) is DeviceArray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from pkg.ffi import results
-from pkg.ffi.adapters._numpy_side import from_numpy
+from pkg.ffi.adapters._numpy_side import from_numpy, overrides_numpy
 from pkg.ffi.arrays import as_array, make_plain
 from pkg.ffi.device_array import DeviceArray, empty_like
 from pkg.ffi.dtypes import is_held
@@ -20,7 +20,7 @@ from pkg.ffi.values import describe
 def plain_cuts(op: Op, cuts: Any) -> int | list[int]:
     if type(cuts) is int and abs(cuts) < INT_LIMIT:
         return cuts
-    if isinstance(cuts, numpy.ndarray | numpy.generic):
+    if hasattr(cuts, "tolist"):
         cuts = cuts.tolist()
     try:
         if hasattr(cuts, "__len__") and not isinstance(cuts, str):
@@ -41,6 +41,10 @@ def plain_cuts(op: Op, cuts: Any) -> int | list[int]:
 
 
 def _split(call: Call, op: Op, values: Values) -> Any:
+    if overrides_numpy(values["ary"]) and values["copy"] is False and values["out"] is None:
+        axis = [values["axis"]] if "axis" in values else []
+        pieces = getattr(numpy, op.name)(values["ary"], values["indices_or_sections"], *axis)
+        return from_numpy(call, op, values, pieces)
     copy, whole = values.pop("copy"), as_array(values.pop("ary"))
     if not isinstance(copy, int | numpy.bool_) or copy not in (True, False):
         raise TypeError(f"{op.name}: copy must be True or False, got {describe(copy)}")
