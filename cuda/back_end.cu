@@ -34,7 +34,7 @@ const Entry entries[] = {
     {kDrops, "dropout", run_dropout},
     {kDrops, "_backward_dropout", run_dropout},
     {kAdds, "pooling", run_pooling},
-    {kPlain, "_recording_pooling", run_pooling},
+    {kPlain, "_record_pooling", run_pooling},
     {kAddsWithScratch, "_backward_pooling", run_pooling_backward},
     {kPlain, "one_hot", run_one_hot},
     {kPlain, "gather_nd", run_gather},

@@ -14,11 +14,11 @@ def examples(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if examples(page) and page.name != "gpu.md"],
+    ids=lambda page: page.name,
 )
 def test_examples_run(page, tmp_path, monkeypatch):
-    if page.name == "gpu.md":
-        pytest.skip("its examples need a GPU")
     monkeypatch.chdir(tmp_path)
     names = {}
     for example in examples(page):

@@ -181,8 +181,6 @@ typedef struct tw_context {
 
 void tw_context_init(tw_context *context, size_t size);
 
-#include "twinops_rnn.h"
-
 /* ---- Fill and copy --------------------------------------------------------------------------- */
 
 /* In the operators that create arrays, a shape, dtype or device left as None is that of `out`. */
@@ -310,8 +308,6 @@ tw_status tw_dropout_backward(const tw_dropout_params *params, const tw_tensor *
                               const tw_tensor *output_grad, const tw_tensor *data_grad,
                               const tw_context *context);
 
-#include "twinops_pooling.h"
-
 /* ---- Split ----------------------------------------------------------------------------------- */
 
 /* These copy into `count` pieces. To make views instead, ask tw_bounds where the cuts are. */
@@ -342,6 +338,198 @@ tw_status tw_hsplit(const tw_cut_params *params, const tw_tensor *ary, const tw_
                     int64_t count, const tw_context *context);
 tw_status tw_dsplit(const tw_cut_params *params, const tw_tensor *ary, const tw_tensor *pieces,
                     int64_t count, const tw_context *context);
+
+/* ---- Pooling --------------------------------------------------------------------------------- */
+
+enum { TW_POOL_MAX = 0, TW_POOL_AVG = 1, TW_POOL_SUM = 2, TW_POOL_LP = 3 };
+enum { TW_POOLING_VALID = 0, TW_POOLING_FULL = 1, TW_POOLING_SAME = 2 };
+enum { TW_NCW = 0, TW_NCHW = 1, TW_NCDHW = 2, TW_NWC = 3, TW_NHWC = 4, TW_NDHWC = 5 };
+
+typedef struct tw_pooling_params {
+  uint32_t size;
+  int32_t pool_type;
+  tw_ints kernel; /* these three: a list with an entry per spatial axis, or one integer for all */
+  tw_ints stride;
+  tw_ints pad;
+  int64_t p_value; /* for TW_POOL_LP: 1, 2 or 3 */
+  int32_t pooling_convention;
+  int32_t global_pool;
+  int32_t cudnn_off; /* has no effect */
+  int32_t count_include_pad;
+  int32_t layout; /* TW_NO_CHOICE for channels first */
+  uint32_t reserved;
+} tw_pooling_params;
+
+void tw_pooling_params_init(tw_pooling_params *params, size_t size);
+tw_status tw_pooling(const tw_pooling_params *params, const tw_tensor *data, const tw_tensor *out,
+                     const tw_context *context);
+/* Also notes where the maxima are, for tw_pooling_backward alone to read. tw_infer on
+ * "_record_pooling" describes `record`, which is empty unless the type is TW_POOL_MAX. */
+tw_status tw_pooling_record(const tw_pooling_params *params, const tw_tensor *data,
+                            const tw_tensor *out, const tw_tensor *record,
+                            const tw_context *context);
+/* Only TW_POOL_LP needs `output`.
+ * Without `record`, TW_POOL_MAX finds the maxima again. */
+tw_status tw_pooling_backward(const tw_pooling_params *params, const tw_tensor *data,
+                              const tw_tensor *output, const tw_tensor *output_grad,
+                              const tw_tensor *record, const tw_tensor *data_grad,
+                              const tw_context *context);
+
+/* ---- Indexing -------------------------------------------------------------------------------- */
+
+/* Indices may have any dtype. one_hot truncates floats; gather and scatter round them down. */
+typedef struct tw_one_hot_params {
+  uint32_t size;
+  tw_dtype dtype; /* default TW_FLOAT32; TW_NO_DTYPE means TW_FLOAT64 */
+  int64_t depth;
+  tw_scalar on_value;
+  tw_scalar off_value;
+} tw_one_hot_params;
+
+void tw_one_hot_params_init(tw_one_hot_params *params, size_t size);
+/* An index outside [0, depth) gives a row of off_value. */
+tw_status tw_one_hot(const tw_one_hot_params *params, const tw_tensor *data, const tw_tensor *out,
+                     const tw_context *context);
+
+/* In gather and scatter, the first axis of `indices` holds coordinates into the leading axes of the
+ * indexed tensor. Negative ones wrap, and one that is out of range is a TW_INDEX_ERROR. */
+typedef struct tw_gather_nd_params {
+  uint32_t size;
+  uint32_t reserved;
+} tw_gather_nd_params;
+
+void tw_gather_nd_params_init(tw_gather_nd_params *params, size_t size);
+tw_status tw_gather_nd(const tw_gather_nd_params *params, const tw_tensor *data,
+                       const tw_tensor *indices, const tw_tensor *out, const tw_context *context);
+tw_status tw_gather_nd_backward(const tw_gather_nd_params *params, const tw_tensor *data,
+                                const tw_tensor *indices, const tw_tensor *output_grad,
+                                const tw_tensor *data_grad, const tw_context *context);
+
+typedef struct tw_scatter_nd_params {
+  uint32_t size;
+  int32_t forward_req; /* read by the backward function alone; default TW_REQ_WRITE */
+  tw_ints shape;       /* None for that of `out` */
+} tw_scatter_nd_params;
+
+void tw_scatter_nd_params_init(tw_scatter_nd_params *params, size_t size);
+/* Of duplicate indices the last wins. With TW_REQ_ADD, all of them are added to `out`. */
+tw_status tw_scatter_nd(const tw_scatter_nd_params *params, const tw_tensor *data,
+                        const tw_tensor *indices, const tw_tensor *out, const tw_context *context);
+tw_status tw_scatter_nd_backward(const tw_scatter_nd_params *params, const tw_tensor *data,
+                                 const tw_tensor *indices, const tw_tensor *output_grad,
+                                 const tw_tensor *data_grad, const tw_context *context);
+
+/* ---- Sparse to dense ------------------------------------------------------------------------- */
+
+/* Malformed index tensors are a TW_VALUE_ERROR. */
+typedef struct tw_to_dense_params {
+  uint32_t size;
+  uint32_t reserved;
+  tw_ints shape;        /* None for that of `out` */
+  tw_scalar fill_value; /* for the elements that are not stored; default 0 */
+} tw_to_dense_params;
+
+void tw_to_dense_params_init(tw_to_dense_params *params, size_t size);
+/* Row i holds data[indptr[i]:indptr[i + 1]] in the columns that `indices` gives. Duplicates add. */
+tw_status tw_csr_to_dense(const tw_to_dense_params *params, const tw_tensor *data,
+                          const tw_tensor *indices, const tw_tensor *indptr, const tw_tensor *out,
+                          const tw_context *context);
+/* Row indices[i] is data[i]. The indices must increase. */
+tw_status tw_row_sparse_to_dense(const tw_to_dense_params *params, const tw_tensor *data,
+                                 const tw_tensor *indices, const tw_tensor *out,
+                                 const tw_context *context);
+
+/* ---- Fully connected ------------------------------------------------------------------------- */
+
+typedef struct tw_fully_connected_params {
+  uint32_t size;
+  int32_t flatten;    /* default 1: all axes of x but the first are features; else only the last */
+  int64_t num_hidden; /* if not TW_NO_INT, it must be the rows of `weight` */
+  int32_t no_bias;    /* if not TW_NO_CHOICE, it must agree with `bias` */
+  int32_t reserved;
+} tw_fully_connected_params;
+
+void tw_fully_connected_params_init(tw_fully_connected_params *params, size_t size);
+/* x times the transpose of `weight`, plus `bias` unless that is NULL. */
+tw_status tw_fully_connected(const tw_fully_connected_params *params, const tw_tensor *x,
+                             const tw_tensor *weight, const tw_tensor *bias, const tw_tensor *out,
+                             const tw_context *context);
+/* A NULL `output_grad` means zeros, and a NULL gradient is not computed. */
+tw_status tw_fully_connected_backward(const tw_fully_connected_params *params, const tw_tensor *x,
+                                      const tw_tensor *weight, const tw_tensor *bias,
+                                      const tw_tensor *output_grad, const tw_tensor *x_grad,
+                                      const tw_tensor *weight_grad, const tw_tensor *bias_grad,
+                                      const tw_context *context);
+
+/* ---- Recurrent layers ------------------------------------------------------------------------ */
+
+enum { TW_RNN_RELU = 0, TW_RNN_TANH = 1, TW_RNN_LSTM = 2, TW_RNN_GRU = 3 };
+
+/* `mode`, `state_size` and `num_layers` have no default. docs/rnn.md gives shapes and formulas. */
+typedef struct tw_rnn_params {
+  uint32_t size;
+  int32_t mode;
+  int64_t state_size;
+  int64_t num_layers;
+  int64_t projection_size;
+  double p; /* dropout between layers, when context->training is set */
+  tw_scalar lstm_state_clip_min;
+  tw_scalar lstm_state_clip_max;
+  int32_t lstm_state_clip_nan;
+  int32_t bidirectional;
+  int32_t state_outputs;
+  int32_t use_sequence_length; /* if not TW_NO_CHOICE, it must agree with `sequence_length` */
+} tw_rnn_params;
+
+void tw_rnn_params_init(tw_rnn_params *params, size_t size);
+/* A NULL `state` or `state_cell` means zeros, and NULL lengths mean whole sequences. `final_state`
+ * is NULL without params->state_outputs, and `final_cell` also in every mode but TW_RNN_LSTM. They
+ * may be the initial ones. */
+tw_status tw_rnn(const tw_rnn_params *params, const tw_tensor *data, const tw_tensor *parameters,
+                 const tw_tensor *state, const tw_tensor *state_cell,
+                 const tw_tensor *sequence_length, const tw_tensor *out,
+                 const tw_tensor *final_state, const tw_tensor *final_cell,
+                 const tw_context *context);
+/* The same, and it fills `record` for tw_rnn_backward. The record is the last output that tw_infer
+ * describes for "_record_rnn". Its contents may change between versions. */
+tw_status tw_rnn_record(const tw_rnn_params *params, const tw_tensor *data,
+                        const tw_tensor *parameters, const tw_tensor *state,
+                        const tw_tensor *state_cell, const tw_tensor *sequence_length,
+                        const tw_tensor *out, const tw_tensor *final_state,
+                        const tw_tensor *final_cell, const tw_tensor *record,
+                        const tw_context *context);
+/* It takes the recorded run's arguments, and with dropout its training flag, seed and offset. Of
+ * the gradients, a NULL input means zeros and a NULL output is not computed. */
+tw_status tw_rnn_backward(const tw_rnn_params *params, const tw_tensor *data,
+                          const tw_tensor *parameters, const tw_tensor *state,
+                          const tw_tensor *state_cell, const tw_tensor *sequence_length,
+                          const tw_tensor *record, const tw_tensor *output_grad,
+                          const tw_tensor *final_state_grad, const tw_tensor *final_cell_grad,
+                          const tw_tensor *data_grad, const tw_tensor *parameters_grad,
+                          const tw_tensor *state_grad, const tw_tensor *state_cell_grad,
+                          const tw_context *context);
+
+/* The length of `parameters`, for data with `input_size` features. */
+tw_status tw_rnn_parameter_count(const tw_rnn_params *params, int64_t input_size, int64_t *count);
+
+enum { /* the parts of `parameters` that each direction of each layer has */
+       TW_RNN_INPUT_WEIGHTS = 0,
+       TW_RNN_STATE_WEIGHTS = 1,
+       TW_RNN_PROJECTION = 2, /* no rows without params->projection_size */
+       TW_RNN_INPUT_BIAS = 3,
+       TW_RNN_STATE_BIAS = 4
+};
+
+/* A row-major matrix inside `parameters`, in elements. A bias has one column. */
+typedef struct tw_rnn_part {
+  int64_t offset;
+  int64_t rows;
+  int64_t columns;
+} tw_rnn_part;
+
+/* `direction` is 0 for forward and 1 for reverse. */
+tw_status tw_rnn_find_part(const tw_rnn_params *params, int64_t input_size, int64_t layer,
+                           int32_t direction, int32_t which, tw_rnn_part *part);
 
 /* ---- Measuring a binding --------------------------------------------------------------------- */
 
@@ -519,7 +707,39 @@ enum {                           /* bits of TW_ARG_FLAGS */
 const char *tw_arg_text(const tw_op *op, int64_t index, int32_t field);
 int64_t tw_arg_number(const tw_op *op, int64_t index, int32_t field);
 
-#include "twinops_cuda.h"
+/* ---- GPUs ------------------------------------------------------------------------------------ */
+
+/* The CUDA back end is libtwinops_cuda, loaded at first use from beside this library or from the
+ * path in TWINOPS_CUDA_LIBRARY. A `stream` is a cudaStream_t; NULL is the legacy default one.
+ *
+ * A run on a GPU queues its work on context->stream and returns, so its tensors, and its workspace,
+ * which is memory of that GPU, must last until that work ends. An error in the tensors' elements,
+ * such as an index out of range, leaves the outputs' values unspecified, and is reported by the
+ * next tw_wait_all or copy to the host. Only tw_copy and its gradient take tensors on two devices;
+ * they then wait for the stream, and allocate what they need whatever the workspace. A forked child
+ * cannot use a GPU if its parent has. */
+
+/* If it is 0, tw_error_message() says why. */
+int32_t tw_cuda_device_count(void);
+
+/* Memory from a pool, for work queued on `stream` after this call. No bytes give NULL. */
+tw_status tw_cuda_allocate(int32_t device, int64_t bytes, void *stream, void **memory);
+/* Returns it, with the same `bytes`, once the work that is now on `stream` has ended. */
+tw_status tw_cuda_free(int32_t device, void *memory, int64_t bytes, void *stream);
+
+/* Which GPU holds this memory, whoever allocated it. */
+tw_status tw_cuda_device_of(const void *memory, int32_t *device);
+
+/* Makes later work on stream `second` wait for the work that is now on `first`. It does not block.
+ */
+tw_status tw_cuda_order_streams(int32_t device, void *first, void *second);
+
+/* Waits for all work on one GPU. Errors in tensors' elements stay to be reported. */
+tw_status tw_cuda_synchronize(int32_t device);
+
+/* Waits for every GPU that the library has used, and reports one's first error in tensors'
+ * elements since the last report. If none was used, it does nothing. */
+tw_status tw_wait_all(void);
 
 /* ---- The profiler ---------------------------------------------------------------------------- */
 

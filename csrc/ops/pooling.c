@@ -334,7 +334,7 @@ static tw_op backward_op = {
 };
 
 static tw_op recording_op = {
-    .name = "_recording_pooling",
+    .name = "_record_pooling",
     .help = "`pooling`, and a record of where its maxima are.",
     .outputs = "output record",
     TWI_SIGNATURE(tw_pooling_params, args),
@@ -371,9 +371,9 @@ tw_status tw_pooling(const tw_pooling_params *params, const tw_tensor *data, con
   return tw_run(&pooling_op, params, data, data != NULL, out, 1, context);
 }
 
-tw_status tw_pooling_recording(const tw_pooling_params *params, const tw_tensor *data,
-                               const tw_tensor *out, const tw_tensor *record,
-                               const tw_context *context) {
+tw_status tw_pooling_record(const tw_pooling_params *params, const tw_tensor *data,
+                            const tw_tensor *out, const tw_tensor *record,
+                            const tw_context *context) {
   const tw_tensor outputs[] = {twi_or_absent(out), twi_or_absent(record)};
   return tw_run(&recording_op, params, data, data != NULL, outputs, TWI_COUNT(outputs), context);
 }

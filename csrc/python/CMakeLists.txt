@@ -18,12 +18,11 @@ function(install_binding target)
 endfunction()
 
 if(TWINOPS_CFFI)
-  file(GLOB headers ${PROJECT_SOURCE_DIR}/csrc/include/*.h)
   set(header ${PROJECT_SOURCE_DIR}/csrc/include/twinops.h)
   add_custom_command(
     OUTPUT _cffi.c
     COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/emit_cffi.py ${header} _cffi.c
-    DEPENDS emit_cffi.py ${header} ${headers})
+    DEPENDS emit_cffi.py ${header})
   python_add_library(_cffi MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/_cffi.c)
   # The source is cffi's, so its warnings are not ours to mend.
   target_compile_options(_cffi PRIVATE -w -O2)

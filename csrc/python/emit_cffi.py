@@ -15,12 +15,7 @@ def declarations(header: str) -> str:
 
 def main(header: str, output: str) -> None:
     builder = cffi.FFI()
-    text = re.sub(
-        r'#include "(.*)"',
-        lambda match: Path(header).with_name(match[1]).read_text(),
-        Path(header).read_text(),
-    )
-    builder.cdef(declarations(text))
+    builder.cdef(declarations(Path(header).read_text()))
     builder.set_source("pkg.ffi._cffi", '#include "twinops.h"')
     builder.emit_c_code(output)
 

@@ -33,6 +33,7 @@ class Binding:
         if loaded_bindings:
             for path in _PUBLIC_MODULES:
                 self._copy_default_module(path)
+            self.npx.sparse = self.npx.sparse.through(self)
         loaded_bindings.append(self)
 
     def __repr__(self) -> str:

@@ -60,7 +60,7 @@ def gather_nd(
 def scatter_nd(
     data: _t.Input,
     indices: _t.Input,
-    shape: _t.Ints | None,
+    shape: _t.Ints | None = None,
     *,
     out: _t.Out | None = None,
     req: _t.Req = 'write',

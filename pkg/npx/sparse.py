@@ -3,12 +3,15 @@
 A "csr" array is a `scipy.sparse.csr_array`, and a "row_sparse" one is a `RowSparse`.
 """
 
+import functools
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy
 from numpy.typing import DTypeLike, NDArray
 
 from pkg import ffi
+from pkg.ffi.binding import Binding
 from pkg.ffi.modes import default_float
 from pkg.ffi.table import OPS
 
@@ -60,6 +63,12 @@ def to_dense(x: Any, fill_value: float = 0, *, out: Any = None, req: str = "writ
 
     Entries of a CSR array that share a place add up, as in SciPy.
     """
+    return _to_dense(ffi.bind(), x, fill_value, out=out, req=req)
+
+
+def _to_dense(
+    binding: Binding, x: Any, fill_value: float = 0, *, out: Any = None, req: str = "write"
+) -> Any:
     if isinstance(x, RowSparse):
         name, parts = "_row_sparse_to_dense", [x.data, x.indices]
     elif getattr(x, "format", None) == "csr":
@@ -68,4 +77,11 @@ def to_dense(x: Any, fill_value: float = 0, *, out: Any = None, req: str = "writ
         raise TypeError(
             f"sparse.to_dense: x must be a CSR array or a RowSparse, got {type(x).__name__}"
         )
-    return ffi.bind().function(OPS[name])(*parts, x.shape, fill_value, out=out, req=req)
+    return binding.function(OPS[name])(*parts, x.shape, fill_value, out=out, req=req)
+
+
+def through(binding: Binding) -> SimpleNamespace:
+    """This module as another binding has it."""
+    return SimpleNamespace(
+        RowSparse=RowSparse, zeros=zeros, to_dense=functools.partial(_to_dense, binding)
+    )

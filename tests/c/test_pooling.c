@@ -212,7 +212,7 @@ static void check_problem(const problem *p) {
     CHECK(agrees(&y, NULL));
     CHECK(agrees(&grad, magnitude));
     if (p->type != TW_POOL_MAX) continue;
-    CHECK_OK(tw_pooling_recording(&params, &x.tensor, &y.tensor, &record.tensor, NULL));
+    CHECK_OK(tw_pooling_record(&params, &x.tensor, &y.tensor, &record.tensor, NULL));
     CHECK_OK(tw_pooling_backward(&params, &x.tensor, NULL, &head.tensor, &record.tensor,
                                  &grad.tensor, NULL));
     CHECK(agrees(&y, NULL));
