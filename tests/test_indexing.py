@@ -151,7 +151,8 @@ def test_gradients_are_the_transposes(npx, isa, selection, dtype):
         _, back = npx.vjp(op, numpy.ones(source, dtype), indices, *more)
         assert_identical(back(head)["data"], expected)
         assert_identical(back(None)["data"], numpy.zeros_like(expected))
-        assert_identical(back(head, out=numpy.ones_like(expected), req="add")["data"], expected + 1)
+        ones = numpy.ones_like(expected)
+        assert_identical(back(head, out=ones.copy(), req="add")["data"], expected + ones)
 
 
 @pytest.mark.parametrize(("count", "width"), [(200_000, 1), (40_000, 64), (5, 300_000)])
