@@ -28,6 +28,8 @@ LEFT_OUT = {
         arange.all_that_numpy_accepts copy.array_accepts_all_that_numpys_does
         copy.array_copy_and_out fill.all_that_numpy_accepts fill.default_dtypes
         fill.out_of_a_dtype_that_c_does_not_hold random.sizes
+        copy.lists_lose_no_precision_that_they_have fill.paths_through_numpy_keep_our_rules
+        fill.arrays_that_override_numpy_are_asked
     """,
     "the CPU's memory": "fill.large_zeros_take_no_memory",
     "no operator runs": "vjp.only_operators_with_a_gradient",

@@ -3,6 +3,7 @@
 #include <sanitizer/asan_interface.h>
 #include <sanitizer/common_interface_defs.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <map>
 
@@ -10,7 +11,14 @@
 
 namespace {
 constexpr size_t kDeviceBytes = 256 << 20, kAlignment = 256;
+
+// Its cost grows with the pages, so callers name no more than they need.
+void protect(const void *start, size_t bytes, int access) {
+  static const size_t page = sysconf(_SC_PAGESIZE);
+  const uintptr_t address = reinterpret_cast<uintptr_t>(start), lead = address % page;
+  mprotect(reinterpret_cast<void *>(address - lead), lead + bytes, access);
 }
+}  // namespace
 
 struct EmulatedMemory {
   char *start = static_cast<char *>(
@@ -18,8 +26,9 @@ struct EmulatedMemory {
   std::map<char *, size_t> blocks;
 
   Range range() const { return {start, kDeviceBytes}; }
-  void open() { mprotect(start, kDeviceBytes, PROT_READ | PROT_WRITE); }
-  void close() { mprotect(start, kDeviceBytes, PROT_NONE); }
+  size_t used() const {
+    return blocks.empty() ? 0 : blocks.rbegin()->first - start + blocks.rbegin()->second;
+  }
 
   static size_t with_gap(size_t bytes) { return (bytes / kAlignment + 8) * kAlignment; }
 
@@ -34,9 +43,9 @@ struct EmulatedMemory {
     blocks[place] = bytes;
     __asan_poison_memory_region(place - kAlignment, kAlignment + with_gap(bytes));
     __asan_unpoison_memory_region(place, bytes);
-    open();
+    protect(place, bytes, PROT_READ | PROT_WRITE);
     memset(place, 0xff, bytes);
-    close();
+    protect(place, bytes, PROT_NONE);
     return place;
   }
 };
@@ -87,13 +96,13 @@ void enter_kernel(Range stacks, Range shared, Range arguments) {
   permitted[2] = {&__ehdr_start, static_cast<size_t>(&_end - &__ehdr_start)};
   permitted[3] = shared;
   permitted[4] = arguments;
-  memories[current_device].open();
+  protect(memories[current_device].start, memories[current_device].used(), PROT_READ | PROT_WRITE);
   is_in_kernel = true;
 }
 
 void leave_kernel() {
   is_in_kernel = false;
-  memories[current_device].close();
+  protect(memories[current_device].start, memories[current_device].used(), PROT_NONE);
 }
 
 cudaError_t cudaMemGetInfo(size_t *unused, size_t *total) {
@@ -128,18 +137,22 @@ cudaError_t cudaFreeAsync(void *memory, cudaStream_t) {
 
 cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes, int, cudaStream_t) {
   const std::lock_guard<std::mutex> guard(emulator_lock);
-  for (EmulatedMemory &memory : memories) memory.open();
+  const auto protect_both = [&](int access) {
+    if (device_holding(target) >= 0) protect(target, bytes, access);
+    if (device_holding(source) >= 0) protect(source, bytes, access);
+  };
+  protect_both(PROT_READ | PROT_WRITE);
   memcpy(target, source, bytes);
-  for (EmulatedMemory &memory : memories) memory.close();
+  protect_both(PROT_NONE);
   return cudaSuccess;
 }
 
 cudaError_t cudaMemsetAsync(void *target, int value, size_t bytes, cudaStream_t) {
   const std::lock_guard<std::mutex> guard(emulator_lock);
   if (device_holding(target) != current_device) return cudaErrorInvalidValue;
-  memories[current_device].open();
+  protect(target, bytes, PROT_READ | PROT_WRITE);
   memset(target, value, bytes);
-  memories[current_device].close();
+  protect(target, bytes, PROT_NONE);
   return cudaSuccess;
 }
 
