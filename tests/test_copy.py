@@ -234,3 +234,13 @@ def test_lists_lose_no_precision_that_they_have(np, npx):
         assert_identical(convert([1.0, doubles[0]]), [1, 0.1])
         assert convert([[1.0], [numpy.int64(1)]]).dtype == "float32"
         assert convert([2**53 + 1, 2**63], "uint64").tolist() == [2**53 + 1, 2**63]
+
+
+@pytest.mark.parametrize("lead", [0, 1, 16, 31, 32])
+def test_a_target_just_past_the_source_within_a_page(isa, lead):
+    for start, size in [(0, 2048), (3, 2049), (40, 4000)]:
+        memory = random_array(3 * 4096, "uint8")
+        expected, place = memory.copy(), start + 4096 + lead
+        expected[place : place + size] = memory[start : start + size]
+        pkg.npx.copy(memory[start : start + size], out=memory[place : place + size])
+        assert_identical(memory, expected)

@@ -85,10 +85,27 @@ static void convert_through_float(char *target, tw_dtype to, const char *source,
   }
 }
 
+// memcpy may use `rep movsb`, which Zen 3 runs over ten times slower when the target lies a few
+// bytes past the source within a page. Neighbouring allocations often do. Going backwards avoids
+// the clash.
+static void copy_bytes(char *target, const char *source, int64_t bytes) {
+  const uintptr_t lead = ((uintptr_t)target - (uintptr_t)source) % 4096;
+  if (bytes < 2048 || lead == 0 || lead >= 32) {
+    memcpy(target, source, (size_t)bytes);
+    return;
+  }
+  v_store_bits(target + bytes - V_BYTES, v_load_bits(source + bytes - V_BYTES));
+  int64_t end = bytes - (int64_t)((uintptr_t)(target + bytes) % V_BYTES);
+#pragma GCC unroll 4
+  for (; end >= V_BYTES; end -= V_BYTES)
+    v_store_bits(target + end - V_BYTES, v_load_bits(source + end - V_BYTES));
+  v_store_bits(target, v_load_bits(source));
+}
+
 void TWI_ISA(twi_convert_row)(void *target, tw_dtype to, const void *source, tw_dtype from,
                               int64_t count) {
   if (to == from) {
-    if (target != source) memcpy(target, source, (size_t)(count * twi_dtype_size(to)));
+    if (target != source) copy_bytes(target, source, count * twi_dtype_size(to));
   } else if (!twi_is_half(to) && !twi_is_half(from)) {
     cast_full(target, to, source, from, count);
   } else if (to == TW_FLOAT32) {

@@ -13,7 +13,7 @@ static const int64_t longest_padded_axis = INT64_C(1) << 60;
 static const char *const layout_names[] = {"NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"};
 
 typedef struct pooling_state {
-  twi_pooling pooling;
+  twi_pooling pooling;  // first, because the GPU kernels read it as the whole state
   twi_pooling_plan forward, backward;
   int64_t record_bytes;  // at the start of the scratch, when backward has to make its own record
 } pooling_state;

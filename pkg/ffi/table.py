@@ -2,6 +2,7 @@
 
 import ctypes
 import enum
+import functools
 import sys
 from typing import Any, NamedTuple
 
@@ -108,32 +109,44 @@ def _python_value(text: str) -> Any:
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
+@functools.cache  # most arguments recur, and reading the table is much of the import's time
+def _make_arg(
+    name: bytes,
+    help_text: bytes,
+    default: bytes,
+    choices: bytes,
+    field: bytes,
+    kind: int,
+    flags: int,
+    offset: int,
+    input_index: int,
+) -> Arg:
+    return Arg(
+        name=sys.intern(name.decode()),
+        help=help_text.decode(),
+        kind=Kind(kind),
+        default=_python_value(default.decode()),
+        choices=tuple(map(sys.intern, choices.decode().split())),
+        field=field.decode(),
+        offset=offset,
+        input=input_index,
+        required=bool(flags & _REQUIRED),
+        optional=flags & (_OPTIONAL | _REQUIRED) == _OPTIONAL,
+        keyword_only=bool(flags & _KEYWORD_ONLY),
+        in_context=bool(flags & _IN_CONTEXT),
+        shape_only=bool(flags & _SHAPE_ONLY),
+        keeps_doubles=bool(flags & _KEEP_DOUBLES),
+        row_major_only=False,
+    )
+
+
 def _read_args(op: int) -> tuple[Arg, ...]:
     args: list[Arg] = []
-    keyword_only = False
-    for index in range(_op_number(op, 0)):
-        name, help_text, default, choices = (_arg_text(op, index, i).decode() for i in range(4))
-        kind, flags, offset, input_index = (_arg_number(op, index, i) for i in range(4))
-        keyword_only = keyword_only or bool(flags & _KEYWORD_ONLY)
-        args.append(
-            Arg(
-                name=sys.intern(name),
-                help=help_text,
-                kind=Kind(kind),
-                default=_python_value(default),
-                choices=tuple(map(sys.intern, choices.split())),
-                field=_arg_text(op, index, 5).decode(),
-                offset=offset,
-                input=input_index,
-                required=bool(flags & _REQUIRED),
-                optional=flags & (_OPTIONAL | _REQUIRED) == _OPTIONAL,
-                keyword_only=keyword_only,
-                in_context=bool(flags & _IN_CONTEXT),
-                shape_only=bool(flags & _SHAPE_ONLY),
-                keeps_doubles=bool(flags & _KEEP_DOUBLES),
-                row_major_only=False,
-            )
-        )
+    text, number, flags = _arg_text, _arg_number, 0
+    for i in range(_op_number(op, 0)):
+        flags = number(op, i, 1) | flags & _KEYWORD_ONLY
+        texts = text(op, i, 0), text(op, i, 1), text(op, i, 2), text(op, i, 3), text(op, i, 5)
+        args.append(_make_arg(*texts, number(op, i, 0), flags, number(op, i, 2), number(op, i, 3)))
     if any(arg.name == "order" and arg.default == "K" for arg in args):
         args[0] = args[0]._replace(row_major_only=True)
     return tuple(args)
