@@ -1,6 +1,7 @@
 // What a recurrent network's two passes share. They compute in float or double.
 #pragma once
 
+#include "core/rnn_inputs.h"
 #include "core/rnn_shape.h"
 #include "faults.cuh"
 #include "layout.cuh"
@@ -45,18 +46,6 @@ template <typename real>
 using GruGates = Either<real, in_float::twi_gru_gates, in_double::twi_gru_gates>;
 
 // ---- The network
-
-enum {
-  DATA,
-  PARAMETERS,
-  STATE,
-  STATE_CELL,
-  SEQUENCE_LENGTH,
-  RECORD,
-  OUTPUT_GRAD,
-  FINAL_STATE_GRAD,
-  FINAL_CELL_GRAD
-};
 
 // One layer, for kernels, whose blockIdx.y is the direction.
 template <typename real>

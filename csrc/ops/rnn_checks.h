@@ -5,20 +5,8 @@
 #include <math.h>
 
 #include "core/infer.h"
+#include "core/rnn_inputs.h"
 #include "core/rnn_shape.h"
-
-// The inputs. Those from RECORD on are the backward operator's.
-enum {
-  DATA,
-  PARAMETERS,
-  STATE,
-  STATE_CELL,
-  SEQUENCE_LENGTH,
-  RECORD,
-  OUTPUT_GRAD,
-  FINAL_STATE_GRAD,
-  FINAL_CELL_GRAD
-};
 
 static const char *const mode_names[] = {"rnn_relu", "rnn_tanh", "lstm", "gru"};
 
