@@ -55,7 +55,11 @@ def is_held(dtype: numpy.dtype[Any]) -> bool:
 def to_dtype(value: Any) -> numpy.dtype[Any]:
     """`numpy.dtype`, which knows the name "bfloat16" only once ml_dtypes is imported."""
     if isinstance(value, type) and issubclass(value, numpy.dtype):
-        return numpy.empty(0, value).dtype  # numpy.dtype takes a DType class for any other class
+        # numpy.dtype takes a DType class for any other class, and so does all of NumPy 1.26.
+        try:
+            return value()  # type: ignore[call-overload, no-any-return]
+        except TypeError:  # it has parameters, such as a string's length
+            return numpy.empty(0, value).dtype
     return (
         DTYPES[BFLOAT16] if isinstance(value, str) and value == "bfloat16" else numpy.dtype(value)
     )
