@@ -114,6 +114,7 @@ typedef struct twi_call {
 
 // Records an error that names the operator.
 #define TWI_FAIL(call, kind, ...) twi_error(kind, (call)->op->name, __VA_ARGS__)
+#define TWI_MISSING(call, argument) TWI_FAIL(call, TW_MISSING_ERROR, "%s is required", argument)
 
 // Where a split cuts: `count` pieces along `axis`, at `points` if there are any, else evenly.
 typedef struct twi_cuts {

@@ -48,7 +48,8 @@ enum {
   TW_AXIS_ERROR = 6,      /* an axis that the tensor does not have */
   TW_ZERO_STEP_ERROR = 7, /* a range that would never end */
   TW_RUNTIME_ERROR = 8,   /* a device or the system failed, or is missing */
-  TW_INTERRUPTED = 9      /* the interrupt check asked to stop; outputs are partly written */
+  TW_INTERRUPTED = 9,     /* the interrupt check asked to stop; outputs are partly written */
+  TW_MISSING_ERROR = 10   /* an argument that the call needs is None or absent */
 };
 
 /* The calling thread's last failure. The text is valid until that thread's next failure. */
