@@ -1,5 +1,6 @@
 """What the benchmarks share. This runs under every peer's NumPy, and without Twinops."""
 
+import math
 import platform
 import re
 import timeit
@@ -15,6 +16,8 @@ ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "build" / "bench"
 C_BUILD = ROOT / "build" / "python" / "bench" / "c"
 
+_MOST_DRAWN = 1_000_003  # larger arrays repeat, with a prime period: drawing them takes too long
+
 Timer = Callable[[int], float]  # from a number of calls to the seconds they took
 
 
@@ -22,7 +25,12 @@ def make_arrays(source: str) -> dict[str, Any]:
     generator = numpy.random.RandomState(0)  # the one stream that every NumPy release shares
 
     def random(*shape: int) -> Any:
-        return generator.standard_normal(shape).astype(numpy.float32)
+        count = math.prod(shape)
+        drawn = generator.standard_normal(min(count, _MOST_DRAWN)).astype(numpy.float32)
+        array = numpy.empty(shape, numpy.float32)
+        for start in range(0, count, _MOST_DRAWN):
+            array.reshape(-1)[start : start + _MOST_DRAWN] = drawn[: count - start]
+        return array
 
     names: dict[str, Any] = {}
     exec(source, {"random": random, "numpy": numpy, "np": numpy}, names)
@@ -42,6 +50,17 @@ def calls_for(timer: Timer, seconds: float) -> int:
     while (taken := timer(calls)) < seconds / 4:
         calls *= 4
     return max(round(calls * seconds / taken), 1)
+
+
+def round_timer(timer: Timer, seconds: float) -> Callable[[], float]:
+    """Times a round of about that long, and returns the seconds per call."""
+    calls = calls_for(timer, seconds)
+
+    def one_round() -> float:
+        first = timer(1)  # wakes threads and caches, unless it is long enough to count
+        return first if first > 0.05 else timer(calls) / calls
+
+    return one_round
 
 
 def format_time(seconds: float) -> str:

@@ -1,28 +1,20 @@
 #include "loop.h"
 
-#include <time.h>
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 double time_run(const tw_op *op, const void *params, const tw_tensor *inputs, int64_t input_count,
                 const tw_tensor *outputs, int64_t output_count, const tw_context *context,
                 int64_t repeats) {
-  const double start = now();
+  const double start = seconds_now();
   for (int64_t i = 0; i < repeats; i++) {
     if (tw_run(op, params, inputs, input_count, outputs, output_count, context)) return -1;
   }
-  return now() - start;
+  return seconds_now() - start;
 }
 
 double time_bounds(const tw_op *op, const void *params, const int64_t *shape, int32_t ndim,
                    int64_t *bounds, int64_t capacity, int64_t repeats) {
-  const double start = now();
+  const double start = seconds_now();
   for (int64_t i = 0; i < repeats; i++) {
     if (tw_bounds(op, params, shape, ndim, bounds, capacity)) return -1;
   }
-  return now() - start;
+  return seconds_now() - start;
 }

@@ -1,7 +1,14 @@
 // A typed call, repeated from C: the floor under every binding.
 #pragma once
 
+#include <time.h>
 #include <twinops.h>
+
+static inline double seconds_now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
 
 // Each returns the seconds that `repeats` calls took, or -1 if one failed.
 double time_run(const tw_op *op, const void *params, const tw_tensor *inputs, int64_t input_count,

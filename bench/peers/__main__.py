@@ -2,18 +2,20 @@
 
 import argparse
 import dataclasses
+import functools
 import json
 import re
 import signal
-import statistics
 import sys
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 
 import pkg
-from bench.common import RESULTS, describe_machine, format_ratio, format_table, format_time
+from bench.common import RESULTS, describe_machine, round_timer
+from bench.peers import ceilings, report
 from bench.peers.environments import python_for
 from bench.peers.process import WorkerError, WorkerProcess
 from bench.workloads import Code, Workload, all_workloads, as_code
@@ -26,7 +28,7 @@ class Workers:
     """Started at first need. A library that is missing is reported once, and is then None."""
 
     def __init__(self, threads: int, versions: dict[str, str]) -> None:
-        self._threads, self._versions = threads, versions
+        self.threads, self._versions = threads, versions
         self._started: dict[str, WorkerProcess | None] = {}
 
     def get(self, library: str) -> WorkerProcess | None:
@@ -37,7 +39,7 @@ class Workers:
     def _start(self, library: str) -> WorkerProcess | None:
         if not (python := python_for(library)):
             return None
-        worker = WorkerProcess(python, library, self._threads)
+        worker = WorkerProcess(python, library, self.threads)
         try:
             self._versions[library] = worker.ask("version")
         except WorkerError as error:
@@ -51,10 +53,13 @@ class Workers:
             worker.close()
 
 
-def check_agreement(workload: Workload, ours: list[Any], theirs: list[Any]) -> None:
-    if [x.shape for x in ours] != [x.shape for x in theirs]:
-        raise WorkerError(f"shapes {[x.shape for x in theirs]}, not {[x.shape for x in ours]}")
-    for mine, other in zip(ours, theirs, strict=True):
+Result = tuple[list[list[int]], list[Any]]  # each array's shape, and a sample of its elements
+
+
+def check_agreement(workload: Workload, ours: Result, theirs: Result) -> None:
+    if ours[0] != theirs[0]:
+        raise WorkerError(f"shapes {theirs[0]}, not {ours[0]}")
+    for mine, other in zip(ours[1], theirs[1], strict=True):
         mine, other = mine.astype("float64"), other.astype("float64")
         if workload.is_random:
             noise = 8 * mine.std() / mine.size**0.5
@@ -79,16 +84,15 @@ def contenders(workload: Workload, only: list[str] | None) -> dict[str, Code]:
 
 def measure(
     workload: Workload, workers: Workers, options: argparse.Namespace, failures: list[str]
-) -> dict[str, list[float]]:
-    """Each contender's seconds per call in each round."""
+) -> report.Rounds:
     ready: dict[str, WorkerProcess] = {}
-    ours: list[Any] = []
+    ours: Result | None = None
     for label, code in contenders(workload, options.peers).items():
         if not (worker := workers.get(label.split("/")[0])):
             continue
         try:
             with tempfile.NamedTemporaryFile(suffix=".npz") as file:
-                worker.ask(
+                shapes = worker.ask(
                     "prepare",
                     label,
                     workload.arrays,
@@ -96,7 +100,7 @@ def measure(
                     ROUND_SECONDS,
                     file.name,
                 )
-                result = list(numpy.load(file.name).values())
+                result = shapes, list(numpy.load(file.name).values())
             ours = ours or result
             check_agreement(workload, ours, result)
             ready[label] = worker
@@ -104,30 +108,18 @@ def measure(
             failures.append(f"{workload.name}, {label}: {error}")
             if label == "twinops":
                 return {}
-    times: dict[str, list[float]] = {label: [] for label in ready}
+    turns: dict[str, Callable[[], float]] = {
+        label: functools.partial(worker.ask, "time", label) for label, worker in ready.items()
+    }
+    for label, timer in ceilings.timers(workload.cost, workers.threads).items():
+        turns[label] = round_timer(timer, ROUND_SECONDS)
+    times: report.Rounds = {label: [] for label in turns}
     for _ in range(options.rounds):
-        for label, worker in ready.items():
-            times[label].append(worker.ask("time", label))
+        for label, turn in turns.items():
+            times[label].append(turn())
     for worker in ready.values():
         worker.ask("clear")
     return times
-
-
-def table(results: dict[str, dict[str, list[float]]]) -> str:
-    """A library that was tried in several ways is shown at its fastest."""
-    libraries = dict.fromkeys(label.split("/")[0] for times in results.values() for label in times)
-    rows = [["workload", *libraries]]
-    for name, times in results.items():
-        rows.append([name, format_time(statistics.median(times["twinops"]))])
-        for library in list(libraries)[1:]:
-            ways = [rounds for label, rounds in times.items() if label.split("/")[0] == library]
-            if not ways:
-                rows[-1].append("")
-                continue
-            rounds = min(ways, key=statistics.median)
-            ratio = statistics.median(a / b for a, b in zip(rounds, times["twinops"], strict=True))
-            rows[-1].append(f"{format_time(statistics.median(rounds))}, {format_ratio(ratio)}")
-    return format_table(rows)
 
 
 def parse_options() -> argparse.Namespace:
@@ -140,6 +132,7 @@ def parse_options() -> argparse.Namespace:
         "--threads", nargs="+", type=int, default=sorted({1, pkg.get_num_threads()})
     )
     parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--scale", type=int, default=1, help="this many times the listed sizes")
     return parser.parse_args()
 
 
@@ -148,10 +141,10 @@ def main() -> int:
     signal.signal(
         signal.SIGTERM, lambda *_: sys.exit(1)
     )  # so that no stopped worker is left behind
-    workloads = [w for w in all_workloads() if re.search(options.k, w.name)]
+    workloads = [w for w in all_workloads(options.scale) if re.search(options.k, w.name)]
     versions: dict[str, str] = {}
     failures: list[str] = []
-    results: dict[int, dict[str, dict[str, list[float]]]] = {}
+    results: dict[int, report.Results] = {}
     for threads in options.threads:
         workers = Workers(threads, versions)
         try:
@@ -162,10 +155,10 @@ def main() -> int:
         finally:
             workers.close()
         if threads in results:
-            print(
-                f"\n{threads} thread(s): median time, and median ratio to Twinops within a round\n"
-            )
-            print(table(results[threads]), end="\n\n", flush=True)
+            print(f"\n{threads} thread(s): our median time, and each peer's as a multiple of it\n")
+            print(report.every_peer(results[threads]), end="\n\n", flush=True)
+    if len(results) > 1:
+        print(report.fastest_peer(results), end="\n\n")
     machine = f"{describe_machine()}, {get_isa()}"
     print(
         machine,

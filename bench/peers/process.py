@@ -9,6 +9,16 @@ from typing import Any
 
 from bench.common import ROOT
 
+# With TWINOPS_ISA=avx2, the peers that can be told keep off AVX-512 too. onnxruntime cannot be.
+_HELD_TO_AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "DNNL_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+
 
 class WorkerError(Exception):
     pass
@@ -19,6 +29,8 @@ class WorkerProcess:
         limits = dict.fromkeys(
             ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)
         )
+        if os.environ.get("TWINOPS_ISA") == "avx2":
+            limits.update(_HELD_TO_AVX2)
         self._process = subprocess.Popen(
             [python, "-m", "bench.peers.worker", library, str(threads)],
             cwd=ROOT,

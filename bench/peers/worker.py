@@ -5,19 +5,25 @@ import os
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 
-from bench.common import Timer, calls_for, make_arrays, python_timer
+from bench.common import make_arrays, python_timer, round_timer
 from bench.peers.libraries import LOADERS, Library
 from bench.workloads import Code
+
+
+def _sample(array: Any) -> Any:
+    """Of a large result, elements a prime apart: comparing them all would take minutes."""
+    return array.ravel()[:: 101 if array.size > 2**22 else 1]
 
 
 class Worker:
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._rounds: dict[str, tuple[Timer, int]] = {}
+        self._rounds: dict[str, Callable[[], float]] = {}
 
     def version(self) -> str:
         return self._library.version
@@ -31,8 +37,8 @@ class Worker:
 
     def prepare(
         self, label: str, arrays: str, code: list[str], seconds: float, result_file: str
-    ) -> None:
-        """Saves one call's result, and works out how many calls make a round."""
+    ) -> list[tuple[int, ...]]:
+        """Works out how many calls make a round. Saves one call's results; returns their shapes."""
         library, source = self._library, Code(*code)
         names = {
             name: library.from_numpy(value) if isinstance(value, numpy.ndarray) else value
@@ -41,7 +47,8 @@ class Worker:
         names.update(library.names, numpy=numpy)
         loop = python_timer(source, names)
         result = eval(source.compare, {**names, "result": eval(source.expression, names)})
-        numpy.savez(result_file, *self._flatten(result))
+        results = self._flatten(result)
+        numpy.savez(result_file, *map(_sample, results))
 
         def timer(calls: int) -> float:
             taken = loop(calls)
@@ -49,13 +56,11 @@ class Worker:
             library.wait()
             return taken + time.perf_counter() - start
 
-        self._rounds[label] = timer, calls_for(timer, seconds)
+        self._rounds[label] = round_timer(timer, seconds)
+        return [array.shape for array in results]
 
     def time(self, label: str) -> float:
-        """Seconds per call. If calls are short, an untimed one first wakes threads and caches."""
-        timer, calls = self._rounds[label]
-        first = timer(1)
-        return first if first > 0.05 else timer(calls) / calls
+        return self._rounds[label]()
 
     def clear(self) -> None:
         self._rounds.clear()

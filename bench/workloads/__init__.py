@@ -1,4 +1,4 @@
-"""What the benchmarks time. Each module here has a list, `WORKLOADS`.
+"""What the benchmarks time. Each module here has a function, `workloads(scale)`.
 
 Workloads are source text, since each peer runs in a process of its own, MXNet under an old NumPy.
 """
@@ -25,6 +25,15 @@ class Code:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """What no kernel can avoid: bytes to move or, where they matter more, float32 operations."""
+
+    read: int = 0
+    written: int = 0
+    flops: int = 0
+
+
+@dataclass(frozen=True)
 class Workload:
     name: str
     twinops: Code | str
@@ -40,12 +49,19 @@ class Workload:
     is_random: bool = False
     # The command lines with which it joins `make bench-ops`; see bench/c/runner.c.
     runner: tuple[str, ...] = ()
+    cost: Cost = Cost()
 
 
 def as_code(code: Code | str) -> Code:
     return code if isinstance(code, Code) else Code(code)
 
 
-def all_workloads() -> list[Workload]:
-    modules = sorted(module.name for module in pkgutil.iter_modules(__path__))
-    return [w for name in modules for w in importlib.import_module(f"{__name__}.{name}").WORKLOADS]
+def power_name(exponent: int, scale: int) -> str:
+    return f"{scale}x2^{exponent}" if scale > 1 else f"2^{exponent}"
+
+
+def all_workloads(scale: int = 1) -> list[Workload]:
+    """`scale` multiplies the work of the large ones. Small calls have only their listed size."""
+    names = sorted(module.name for module in pkgutil.iter_modules(__path__))
+    modules = [importlib.import_module(f"{__name__}.{name}") for name in names]
+    return [w for module in modules for w in module.workloads(scale) if scale == 1 or not w.small]

@@ -1,8 +1,9 @@
 """Pooling, forward and backward. Every peer gets the data in the layout that the workload names."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
-from bench.workloads import Code, Workload
+from bench.workloads import Code, Cost, Workload
 
 _SPATIAL_AXES = {1: "W", 2: "HW", 3: "DHW"}
 
@@ -27,6 +28,9 @@ class _Pooling:
     def layout(self) -> str:
         axes = _SPATIAL_AXES[self.rank]
         return f"N{axes}C" if self.channels_last else f"NC{axes}"
+
+    def scaled(self, scale: int) -> "_Pooling":
+        return replace(self, shape=(scale * self.shape[0], *self.shape[1:]))
 
     def laid_out(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (shape[0], *shape[2:], shape[1]) if self.channels_last else shape
@@ -102,6 +106,7 @@ class _Pooling:
                 "mxnet": call,
             },
             runner=(self.command,),
+            cost=Cost(4 * math.prod(self.shape), 4 * math.prod(self.pooled_shape)),
         )
 
     def backward(self) -> Workload:
@@ -117,6 +122,7 @@ class _Pooling:
                     f"x.requires_grad_()\ny = {self.torch_call()}",
                 )
             },
+            cost=Cost(4 * math.prod(self.pooled_shape), 4 * math.prod(self.shape)),
         )
 
 
@@ -153,16 +159,19 @@ _SMALL_CALL = (
 )
 _SMALL = _Pooling("small", "max", (1, 1, 24, 20, 20), 2, 2)
 
-WORKLOADS = [
-    Workload(
-        "pooling (1,1,24,20,20)",
-        _SMALL_CALL,
-        f"x = random{_SMALL.shape}",
-        {"torch": _SMALL.torch_call(), "onnxruntime": _SMALL.onnx_code(), "mxnet": _SMALL_CALL},
-        small=True,
-        runner=(_SMALL.command,),
-    ),
-    *(pooling.forward() for pooling in _LARGE),
-    *(pooling.backward() for pooling in _LARGE),
-    *(pooling.forward() for pooling in _SWEEP),
-]
+
+def workloads(scale: int) -> list[Workload]:
+    large, sweep = ([pooling.scaled(scale) for pooling in group] for group in (_LARGE, _SWEEP))
+    return [
+        Workload(
+            "pooling (1,1,24,20,20)",
+            _SMALL_CALL,
+            f"x = random{_SMALL.shape}",
+            {"torch": _SMALL.torch_call(), "onnxruntime": _SMALL.onnx_code(), "mxnet": _SMALL_CALL},
+            small=True,
+            runner=(_SMALL.command,),
+        ),
+        *(pooling.forward() for pooling in large),
+        *(pooling.backward() for pooling in large),
+        *(pooling.forward() for pooling in sweep),
+    ]

@@ -1,9 +1,8 @@
 """Random numbers and dropout."""
 
-from bench.workloads import Code, Workload
+from bench.workloads import Code, Cost, Workload, power_name
 
 _GENERATOR = "rng = np.random.default_rng(0)"
-_OUT = "y = numpy.ones(2**24, 'float32')"
 
 
 def _small_sampler(name: str, torch_name: str) -> Workload:
@@ -37,43 +36,51 @@ def _small_dropout(mode: str) -> Workload:
 
 _DROPOUT_SHAPES = ("1x1x28x28", "1x3x28x28", "50x1x18x32", "50x3x18x32", "20x3x128x128")
 
-WORKLOADS = [
-    _small_sampler("normal", "randn"),
-    _small_sampler("uniform", "rand"),
-    _small_dropout("training"),
-    _small_dropout("always"),
-    Workload(
-        "normal 2^24",
-        "np.random.normal(out=y)",
-        _OUT,
-        {
-            "numpy": Code("rng.standard_normal(dtype='float32', out=y)", _GENERATOR),
-            "torch": "y.normal_()",
-            "mxnet": "np.random.normal(size=2**24, out=y)",
-            "mkl/philox icdf": _mkl("Gaussian", "philox", "icdf"),
-            "mkl/philox box-muller": _mkl("Gaussian", "philox", "box-muller"),
-            "mkl/sfmt icdf": _mkl("Gaussian", "sfmt", "icdf"),
-        },
-        is_random=True,
-    ),
-    Workload(
-        "uniform 2^24",
-        "np.random.uniform(out=y)",
-        _OUT,
-        {
-            "numpy": Code("rng.random(dtype='float32', out=y)", _GENERATOR),
-            "torch": "y.uniform_()",
-            "mxnet": "np.random.uniform(size=2**24, out=y)",
-            "mkl/philox": _mkl("Uniform", "philox", "standard"),
-        },
-        is_random=True,
-    ),
-    Workload(
-        "dropout (20,3,128,128)",
-        "npx.dropout(x, 0.5, 'always')",
-        "x = random(20, 3, 128, 128)",
-        {"torch": "F.dropout(x, 0.5, True)", "mxnet": "npx.dropout(x, 0.5, 'always')"},
-        is_random=True,
-        runner=tuple(f"dropout {shape} mode=always" for shape in _DROPOUT_SHAPES),
-    ),
-]
+
+def workloads(scale: int) -> list[Workload]:
+    count, size, batch = scale * 2**24, power_name(24, scale), 20 * scale
+    out = f"y = numpy.ones({count}, 'float32')"
+    return [
+        _small_sampler("normal", "randn"),
+        _small_sampler("uniform", "rand"),
+        _small_dropout("training"),
+        _small_dropout("always"),
+        Workload(
+            f"normal {size}",
+            "np.random.normal(out=y)",
+            out,
+            {
+                "numpy": Code("rng.standard_normal(dtype='float32', out=y)", _GENERATOR),
+                "torch": "y.normal_()",
+                "mxnet": "np.random.normal(size=y.size, out=y)",
+                "mkl/philox icdf": _mkl("Gaussian", "philox", "icdf"),
+                "mkl/philox box-muller": _mkl("Gaussian", "philox", "box-muller"),
+                "mkl/sfmt icdf": _mkl("Gaussian", "sfmt", "icdf"),
+            },
+            is_random=True,
+            cost=Cost(0, 4 * count),
+        ),
+        Workload(
+            f"uniform {size}",
+            "np.random.uniform(out=y)",
+            out,
+            {
+                "numpy": Code("rng.random(dtype='float32', out=y)", _GENERATOR),
+                "torch": "y.uniform_()",
+                "mxnet": "np.random.uniform(size=y.size, out=y)",
+                "mkl/philox": _mkl("Uniform", "philox", "standard"),
+                "mkl/sfmt": _mkl("Uniform", "sfmt", "standard"),
+            },
+            is_random=True,
+            cost=Cost(0, 4 * count),
+        ),
+        Workload(
+            f"dropout ({batch},3,128,128)",
+            "npx.dropout(x, 0.5, 'always')",
+            f"x = random({batch}, 3, 128, 128)",
+            {"torch": "F.dropout(x, 0.5, True)", "mxnet": "npx.dropout(x, 0.5, 'always')"},
+            is_random=True,
+            runner=tuple(f"dropout {shape} mode=always" for shape in _DROPOUT_SHAPES),
+            cost=Cost(*[4 * batch * 3 * 128 * 128] * 2),
+        ),
+    ]

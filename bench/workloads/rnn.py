@@ -1,6 +1,6 @@
 """Recurrent and fully connected layers. Every contender starts from a state and returns it."""
 
-from bench.workloads import Code, Workload
+from bench.workloads import Code, Cost, Workload
 
 _GATES = {"rnn_tanh": 1, "lstm": 4, "gru": 3}
 _ONNX_NODES = {"rnn_tanh": ("RNN", [0]), "lstm": ("LSTM", [0, 3, 1, 2]), "gru": ("GRU", [1, 0, 2])}
@@ -15,6 +15,11 @@ wx, wh = {scale} * random({rows}, {features}), {scale} * random({rows}, {hidden}
 bx, bh = {scale} * random({rows}), {scale} * random({rows})
 w = numpy.concatenate([wx.ravel(), wh.ravel(), bx, bh])
 """
+
+
+def _flops(mode: str, steps: int, batch: int, hidden: int) -> int:
+    """Of the two products of each step."""
+    return 4 * steps * batch * _GATES[mode] * hidden**2
 
 
 def _states(mode: str) -> str:
@@ -62,6 +67,7 @@ def _inference(mode: str, steps: int, batch: int, hidden: int, prepared: bool) -
         _arrays(mode, steps, batch, hidden, hidden),
         {"onnxruntime": _onnxruntime(mode, hidden), **_torch(mode, steps)},
         tolerance=1e-4,
+        cost=Cost(flops=_flops(mode, steps, batch, hidden)),
     )
 
 
@@ -83,6 +89,7 @@ def _training(mode: str, steps: int, batch: int, hidden: int) -> Workload:
         runner=(
             f"rnn {steps}x{batch}x{hidden} {count} mode={mode} state_size={hidden} num_layers=1",
         ),
+        cost=Cost(flops=3 * _flops(mode, steps, batch, hidden)),
     )
 
 
@@ -98,6 +105,7 @@ def _fully_connected(rows: int, features: int, units: int, prepared: bool) -> Wo
         runner=()
         if prepared
         else (f"fully_connected {rows}x{features} {units}x{features} {units}",),
+        cost=Cost(4 * rows * features) if units == 1 else Cost(flops=2 * rows * features * units),
     )
 
 
@@ -110,23 +118,26 @@ _SMALL_CALL = (
 _SIZES = [(1, 1, 64), (1, 1, 128), (100, 1, 64), (100, 1, 256), (50, 32, 256)]
 _MODES = ("lstm", "gru")
 
-WORKLOADS = [
-    Workload(
-        "rnn_tanh 10x4x4",
-        _SMALL_CALL,
-        _arrays("rnn_tanh", 10, 4, 4, 1),
-        {
-            "onnxruntime": _onnxruntime("rnn_tanh", 1, outputs=1),
-            "torch": f"{_torch_call('rnn_tanh')}[0]",
-            "mxnet": _SMALL_CALL,
-        },
-        small=True,
-    ),
-    *(_inference(m, *size, plan) for m in _MODES for size in _SIZES for plan in (True, False)),
-    *(_training(mode, *size) for mode in _MODES for size in _SIZES[2:]),
-    *(
-        _fully_connected(*size, plan)
-        for size in ((1, 256, 256), (256, 1024, 1024))
-        for plan in (True, False)
-    ),
-]
+
+def workloads(scale: int) -> list[Workload]:
+    sizes = [(scale * steps, batch, hidden) for steps, batch, hidden in _SIZES]
+    return [
+        Workload(
+            "rnn_tanh 10x4x4",
+            _SMALL_CALL,
+            _arrays("rnn_tanh", 10, 4, 4, 1),
+            {
+                "onnxruntime": _onnxruntime("rnn_tanh", 1, outputs=1),
+                "torch": f"{_torch_call('rnn_tanh')}[0]",
+                "mxnet": _SMALL_CALL,
+            },
+            small=True,
+        ),
+        *(_inference(m, *size, plan) for m in _MODES for size in sizes for plan in (True, False)),
+        *(_training(mode, *size) for mode in _MODES for size in sizes[2:]),
+        *(
+            _fully_connected(*size, plan)
+            for size in ((scale, 256, 256), (256 * scale, 1024, 1024), (4096 * scale, 1024, 1))
+            for plan in (True, False)
+        ),
+    ]

@@ -9,10 +9,11 @@ def _split(name: str, torch_name: str, shape: str) -> Workload:
     return Workload(f"{name} ({shape})", call, f"x = random({shape})", {**peers}, small=True)
 
 
-WORKLOADS = [
-    _split("split", "chunk", "2,2"),
-    _split("array_split", "tensor_split", "2,2"),
-    _split("vsplit", "vsplit", "2,2"),
-    _split("hsplit", "hsplit", "2,2"),
-    _split("dsplit", "dsplit", "2,2,2"),
-]
+def workloads(scale: int) -> list[Workload]:
+    return [
+        _split("split", "chunk", "2,2"),
+        _split("array_split", "tensor_split", "2,2"),
+        _split("vsplit", "vsplit", "2,2"),
+        _split("hsplit", "hsplit", "2,2"),
+        _split("dsplit", "dsplit", "2,2,2"),
+    ]
