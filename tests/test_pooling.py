@@ -230,7 +230,7 @@ def test_empty_batches_and_channels(npx, shape):
 def test_no_head_means_zeros_and_a_wrong_one_is_refused(npx):
     _, back = npx.vjp(npx.pooling, row(1, 2, 3), 2)
     assert_identical(back(None)["data"], row(0, 0, 0))
-    with pytest.raises(ValueError, match=r"output_grad must have shape \(1, 1, 2\)"):
+    with pytest.raises(ValueError, match=r"must have shape \(1, 1, 2\)"):
         back(row(1, 2, 3))
 
 
