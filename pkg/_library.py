@@ -26,6 +26,10 @@ class ZeroStepError(ValueError, ZeroDivisionError):
     """A bad value, for which NumPy and MXNet raise ZeroDivisionError."""
 
 
+class MissingArgumentError(TypeError):
+    """Something that the operator needs was not given."""
+
+
 _INTERRUPTED = 9
 _EXCEPTIONS: dict[int, type[BaseException]] = {
     1: ValueError,
@@ -37,6 +41,7 @@ _EXCEPTIONS: dict[int, type[BaseException]] = {
     7: ZeroStepError,
     8: RuntimeError,
     _INTERRUPTED: KeyboardInterrupt,
+    10: MissingArgumentError,
 }
 
 # What a signal handler raised while C was running; see pkg._interrupt.
