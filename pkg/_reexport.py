@@ -7,12 +7,12 @@ one: `pkg.np.fft is numpy.fft`.
 
 import importlib
 import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
 import numpy
+
+from pkg._import_hooks import when_imported
 
 _waiting: dict[str, ModuleType] = {}
 
@@ -30,38 +30,22 @@ class _Unloaded(ModuleType):
         return list(vars(importlib.import_module(self.__name__)))
 
 
-class _Finder:
-    @staticmethod
-    def find_spec(
-        name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in _waiting else None
-        if spec is not None and spec.loader is not None:
-            execute = spec.loader.exec_module
-
-            def execute_and_settle(module: ModuleType) -> None:
-                execute(module)
-                module.__class__ = ModuleType
-
-            vars(spec.loader).update(
-                create_module=lambda _: _waiting.pop(name, None), exec_module=execute_and_settle
-            )
-        return spec
+def _settle(module: ModuleType) -> None:
+    module.__class__ = ModuleType
 
 
 def _submodule(name: str) -> ModuleType:
-    return sys.modules.get(name) or _waiting.setdefault(name, _Unloaded(name))
+    if name in sys.modules:
+        return sys.modules[name]
+    when_imported(name, _settle, lambda _: _waiting.pop(name, None))
+    return _waiting.setdefault(name, _Unloaded(name))
 
 
 def numpy_names() -> dict[str, Any]:
     """All but `random`, which is ours."""
-    loaded = {name: value for name, value in vars(numpy).items() if not name.startswith("_")}
-    lazy = {name for name in (*dir(numpy), *numpy.__all__) if not name.startswith("_")} - set(
-        loaded
-    )
-    lazy.discard("random")
-    loaded.pop("random", None)
-    if lazy and _Finder not in sys.meta_path:
-        sys.meta_path.insert(0, _Finder)
-    submodules = {name: _submodule(f"numpy.{name}") for name in lazy}
-    return {**loaded, **submodules, "__version__": numpy.__version__}
+    loaded = vars(numpy)
+    return {
+        name: loaded[name] if name in loaded else _submodule(f"numpy.{name}")
+        for name in {*loaded, *dir(numpy), *numpy.__all__}
+        if name[0] != "_" and name != "random"
+    } | {"__version__": numpy.__version__}

@@ -1,15 +1,10 @@
-"""Lets threadpoolctl list and limit our pool, whichever of the two is imported first.
-
-Importing threadpoolctl here would slow every `import pkg`, so a finder waits for someone else to.
-"""
+"""Lets threadpoolctl list and limit our pool, whichever of the two is imported first."""
 
 import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
 from typing import Any
 
 from pkg import _config, _library
+from pkg._import_hooks import when_imported
 
 
 def _register(threadpoolctl: Any) -> None:
@@ -32,25 +27,8 @@ def _register(threadpoolctl: Any) -> None:
     threadpoolctl.register(Controller)
 
 
-class _Finder:
-    @staticmethod
-    def find_spec(
-        name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "threadpoolctl" else None
-        if spec is not None and spec.loader is not None:
-            execute = spec.loader.exec_module
-
-            def execute_and_register(module: ModuleType) -> None:
-                execute(module)
-                _register(module)
-
-            vars(spec.loader)["exec_module"] = execute_and_register
-        return spec
-
-
 def install() -> None:
     if "threadpoolctl" in sys.modules:
         _register(sys.modules["threadpoolctl"])
     else:
-        sys.meta_path.insert(0, _Finder)
+        when_imported("threadpoolctl", _register)
