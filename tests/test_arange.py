@@ -69,9 +69,10 @@ def test_exact_edges(np, npx):
         ([numpy.datetime64("2020-01-01"), numpy.datetime64("2020-01-03")], {}),
     ],
 )
-def test_all_that_numpy_accepts(np, args, kwargs):
+def test_all_that_numpy_accepts(np, npx, args, kwargs):
     ours, theirs = np.arange(*args, **kwargs), numpy.arange(*args, **kwargs)
     assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
+    assert npx.infer(np.arange, *args, **kwargs) == [(theirs.shape, theirs.dtype)]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

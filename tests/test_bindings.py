@@ -31,6 +31,7 @@ def outcome(binding, op, given):
         return repr(result.shape if "empty" in op.name else result)
     except (TypeError, ValueError, OverflowError, IndexError, MemoryError, RuntimeError) as error:
         assert not isinstance(error, RecursionError)
+        assert str(error).startswith(f"{op.name}: "), given
         return type(error), str(error)
 
 
@@ -156,7 +157,7 @@ def test_python_and_the_header_agree_on_numbers_and_layouts():
 
     from pkg.ffi._cffi import ffi, lib
 
-    from pkg.ffi import dtypes, results, text
+    from pkg.ffi import dtypes, plain, results, text
 
     assert {kind: getattr(lib, f"TW_KIND_{kind.name}") for kind in Kind} == {
         kind: kind.value for kind in Kind
@@ -168,6 +169,7 @@ def test_python_and_the_header_agree_on_numbers_and_layouts():
         results.SPEC_BYTES,
         results.SHAPE_OFFSET,
     )
+    assert plain.MAX_PIECES == lib.TW_MAX_PIECES
     assert ffi.sizeof("tw_tensor") == ctypes.sizeof(text.Tensor)
     for op in OPS.values():
         for arg in (arg for arg in op.args if arg.has_field):

@@ -209,10 +209,11 @@ F_ORDERED = numpy.asfortranarray(random_array((2, 3), "float64"))
         (memoryview(numpy.ones(2)), {}),
     ],
 )
-def test_array_accepts_all_that_numpys_does(np, source, kwargs):
+def test_array_accepts_all_that_numpys_does(np, npx, source, kwargs):
     ours, theirs = np.array(source, **kwargs), numpy.array(source, **kwargs)
     assert (type(ours), ours.dtype, ours.strides) == (type(theirs), theirs.dtype, theirs.strides)
     assert ours.tolist() == theirs.tolist()
+    assert npx.infer(np.array, source, **kwargs) == [(theirs.shape, theirs.dtype)]
     assert not isinstance(source, numpy.ndarray) or not numpy.shares_memory(ours, source)
 
 

@@ -191,6 +191,9 @@ def test_large_zeros_take_no_memory(np):
         ("full_like", [numpy.ones(2, complex), 2j], {}),
         ("full_like", [[1, 2], 7], {}),
         ("zeros_like", [3], {}),
+        ("zeros_like", [numpy.ones((2, 2)).view(numpy.matrix)], {"shape": 3}),
+        ("full_like", [numpy.ones((2, 2)).view(numpy.matrix), [1, 2, 3]], {"shape": 3}),
+        ("ones", [2, "(3,)i2"], {}),
     ],
 )
 def test_all_that_numpy_accepts(np, npx, name, args, kwargs):

@@ -77,6 +77,23 @@ def test_mxnets_names_and_the_contexts_keys():
     assert numpy.shares_memory(pkg.invoke("_npi_split", out, sections="2", axis="-1")[1], out[1:])
 
 
+def test_a_list_of_floats_is_the_default_float_and_is_rounded_once():
+    assert_identical(pkg.invoke("copy", [0.1]), numpy.float32([0.1]))
+    assert_identical(pkg.invoke("full", [0.1], shape="1"), numpy.float32([0.1]))
+    assert_identical(pkg.invoke("copy", [0.1], dtype="float64"), [0.1])
+    assert_identical(pkg.invoke("copy", [0.1], out=numpy.zeros(1)), [0.1])
+    assert_identical(pkg.invoke("copy", numpy.array([0.1])), [0.1])
+
+
+def test_none_in_out_asks_for_a_new_array():
+    x, last = numpy.arange(6), numpy.zeros(1, int)
+    pieces = pkg.invoke("split", x, sections="6", out=(*[None] * 5, last))
+    assert pieces[5] is last
+    assert_identical(numpy.concatenate(pieces), x)
+    with pytest.raises(ValueError, match="needs `out`"):
+        pkg.invoke("split", x, sections="2", out=(None, x[:3]), req="add")
+
+
 @pytest.mark.parametrize(
     ("name", "keywords", "error", "fragment"),
     [
@@ -117,9 +134,10 @@ def test_a_decimal_comma_in_the_locale_changes_nothing(tmp_path):
         import locale, pytest
         locale.setlocale(locale.LC_NUMERIC, "comma")
         import pkg
-        assert pkg.bind("ctypes").np.full(1, 0.1, "float64")[0] == 0.1
-        assert pkg.npx.dropout(pkg.np.ones(99), mode="always").max() == 2
-        pytest.raises(ValueError, pkg.npx.dropout, [1.0], 1.5).match("got 1.5")
+        for binding in map(pkg.bind, pkg.ffi.BINDING_NAMES):
+            assert binding.np.full(1, 0.1, "float64")[0] == 0.1
+            assert binding.npx.dropout(pkg.np.ones(99), mode="always").max() == 2
+            pytest.raises(ValueError, binding.npx.dropout, [1.0], 1.5).match("got 1.5")
         assert locale.localeconv()["decimal_point"] == ","
     """
     run_python(script, LOCPATH=str(tmp_path))

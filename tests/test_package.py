@@ -140,6 +140,50 @@ def test_infer_runs_nothing(np, npx):
         npx.infer(np.split, numpy.ones(3), 2)
 
 
+def test_infer_allocates_nothing_for_what_numpy_serves(np, npx):
+    shape = (2**20, 2**20)
+    swapped, objects = (numpy.broadcast_to(numpy.ones((), kind), shape) for kind in (">f4", "O"))
+    for function, arguments, dtype in [
+        (np.zeros, (shape, "float32", "F"), "float32"),
+        (np.full, (shape, 2, "int8", "F"), "int8"),
+        (np.full, (shape, "abc"), "U3"),
+        (np.ones_like, (objects,), object),
+        (np.ones_like, (objects, "int8"), "int8"),
+        (np.array, (objects,), object),
+        (np.array, (swapped, complex), complex),
+        (npx.copy, (swapped,), "float32"),
+        (npx.dropout, (swapped,), "float32"),
+        (np.split, (objects, 1), object),
+    ]:
+        assert npx.infer(function, *arguments) == [(shape, dtype)]
+    assert npx.infer(np.arange, 2**40, dtype=complex) == [((2**40,), complex)]
+    with pytest.raises(ValueError, match="^full: "):
+        npx.infer(np.full, shape, ["a", "b"])
+
+
+def test_the_public_names(binding):
+    def names(thing):
+        return " ".join(name for name in dir(thing) if name[0] != "_")
+
+    assert names(pkg) == (
+        "DeviceArray bind get_include get_num_threads invoke np npx profiler set_num_threads "
+        "show_config"
+    )
+    assert names(binding) == "name np npx"
+    assert names(binding.npx) == (
+        "asnumpy copy cpu dropout fully_connected gather_nd gpu infer num_gpus one_hot pooling "
+        "prepare rnn rnn_pack rnn_unpack scatter_nd set_np sparse train_mode vjp waitall"
+    )
+    assert names(binding.npx.sparse) == "RowSparse to_dense zeros"
+    assert names(pkg.profiler) == "dump dumps pause profile resume set_config set_state"
+    assert names(pkg.DeviceArray) == (
+        "asnumpy base copy device dtype flags itemsize nbytes ndim reshape shape size strides "
+        "transpose"
+    )
+    for ours, theirs in [(binding.np, numpy), (binding.np.random, numpy.random)]:
+        assert all(name in dir(theirs) or name in vars(theirs) for name in names(ours).split())
+
+
 @pytest.mark.parametrize("imports", ["pkg, threadpoolctl", "threadpoolctl, pkg"])
 def test_threadpoolctl_lists_and_limits_the_pool(imports):
     script = f"""

@@ -78,6 +78,15 @@ def test_each_successful_call_counts_once(np, npx):
     assert counts() == {"_split_v2": 1, "_npi_zeros": 1, "Dropout": 1}
 
 
+@pytest.mark.parametrize("x", [numpy.ones(12), numpy.ma.ones(12), numpy.ones(12, object)])
+def test_a_split_counts_once_however_it_copies(np, npx, x):
+    with profiler.profile():
+        np.split(x, 6, copy=True)
+        np.split(x, 2, out=(None, numpy.empty(6, x.dtype)))
+        npx.infer(np.split, x, 2)
+    assert counts() == {"_split_v2": 2}
+
+
 def test_pause_sort_and_reset():
     with profiler.profile():
         pkg.np.ones(10**6)
@@ -124,13 +133,13 @@ def test_threads():
         assert all(a["ts"] + a["dur"] <= b["ts"] + 0.002 for a, b in itertools.pairwise(own))
 
 
-def test_every_dump_is_valid_json():
+def test_every_dump_is_valid_json(np):
     profiler.set_config(continuous_dump=False)
     profiler.set_state("run")
     for count in range(3):
         profiler.dump(finished=False)
         assert len(slices()) == count
-        pkg.np.ones(1)
+        np.ones(1)
     profiler.dump()
     pkg.np.ones(1)
     profiler.dump()

@@ -55,6 +55,20 @@ def test_narrow_floats_match_float64(isa, case):
     assert_close(back(heads).values(), wide_back(heads).values(), dtype)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_every_option_at_once_in_narrow_floats(binding, dtype):
+    options = {"state_size": 5, "num_layers": 2, "projection_size": 3, "p": 0.25}
+    options |= {"lstm_state_clip_min": -0.5, "lstm_state_clip_max": 0.25}
+    case = make_case(3, 2, 4, dtype, mode="lstm", sequence_length=[3, 1], **options) | {"seed": 5}
+    npx, wide = binding.npx, as_dtype(case, "float64")
+    (results, back), (wide_results, wide_back) = (npx.vjp(npx.rnn, **c) for c in (case, wide))
+    heads = heads_for(results)
+    with npx.train_mode():
+        check_by_differences(npx.rnn, wide, heads, wide_back(heads))
+    assert_close(results, wide_results, dtype)
+    assert_close(back(heads).values(), wide_back(heads).values(), dtype)
+
+
 @pytest.mark.parametrize("mode", GATES)
 def test_dropout_uses_the_forward_masks(np, npx, mode):
     options = {"state_size": 5, "num_layers": 3, "bidirectional": True, "p": 0.4}
@@ -176,5 +190,5 @@ def test_gradients_accumulate_and_outlive_the_results(npx):
 
 def test_a_head_of_the_wrong_shape(npx):
     _, back = npx.vjp(npx.rnn, **make_case(3, 2, 3, mode="gru", state_size=4))
-    with pytest.raises(ValueError, match=r"final_state_grad must have shape \(1, 2, 4\)"):
+    with pytest.raises(ValueError, match=r"gradient of rnn: head\[1\] must have shape \(1, 2, 4\)"):
         back([None, numpy.ones((2, 4))])

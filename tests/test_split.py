@@ -71,6 +71,8 @@ def test_each_split_cuts_its_axis(np, name, copy):
         [-(10**30)],
         [-(2**63)],
         True,
+        [None, 2],
+        (1, None),
     ],
     ids=repr,
 )
@@ -163,3 +165,11 @@ def test_a_wrong_out_leaves_the_others_untouched(np, dtype):
         with pytest.raises(ValueError, match="split: out must"):
             np.split(x, 2, out=out)
     assert not good.any()
+
+
+def test_an_open_cut_point_with_copies_and_gradients(np, npx):
+    x = numpy.arange(3.0)
+    pieces, back = npx.vjp(np.split, x, [None, 2], copy=True)
+    assert_same_pieces(pieces, numpy.split(x, [None, 2]))
+    assert not numpy.shares_memory(pieces[0], x)
+    assert back([[1, 1, 1], [2, 2], [4]])["ary"].tolist() == [3, 3, 5]

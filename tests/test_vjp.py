@@ -85,6 +85,7 @@ def test_copy_returns_the_head_in_the_inputs_dtype(npx):
     assert total.tolist() == [2, 3]
     assert back([1, 2], wrt=[]) == {}
     assert npx.vjp(npx.copy, [1, 2])[1]([0.5, 1])["data"].dtype == "float32"
+    assert npx.vjp(npx.copy, [0.1])[1]([0.5])["data"].dtype == "float32"
 
 
 @pytest.mark.parametrize("name", ["copy", "dropout", "split"])
@@ -101,7 +102,7 @@ def test_errors(np, npx, name):
         lambda: back(head, out=out[:1]),
         lambda: back(head, out=out, req="plus"),
     ]:
-        with pytest.raises(ValueError):
+        with pytest.raises(ValueError, match=f"^the gradient of {name}: (?!.*_grad)"):
             call()
     assert not out.any()
 

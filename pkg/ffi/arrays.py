@@ -71,13 +71,13 @@ def natural_dtype(value: Any, array: NDArray[Any]) -> numpy.dtype[Any]:
     return default_float() if array.dtype == numpy.float64 and _is_untyped(value) else array.dtype
 
 
-def _native(dtype: numpy.dtype[Any]) -> numpy.dtype[Any]:
+def native(dtype: numpy.dtype[Any]) -> numpy.dtype[Any]:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def is_readable(dtype: numpy.dtype[Any]) -> bool:
     """Whether C holds this dtype in either byte order."""
-    return is_held(_native(dtype))
+    return is_held(native(dtype))
 
 
 def make_plain(array: Any) -> Any:
@@ -85,7 +85,13 @@ def make_plain(array: Any) -> Any:
     if type(array) is DeviceArray:
         return array
     array = numpy.asarray(array)
-    return array if plain.is_array(array) else array.astype(_native(array.dtype), order="C")
+    return array if plain.is_array(array) else array.astype(native(array.dtype), order="C")
+
+
+def hollow(shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> NDArray[Any]:
+    """A read-only array that takes no memory, for when only its shape and dtype matter."""
+    cell = numpy.zeros((), dtype)  # a dtype may have axes of its own
+    return numpy.broadcast_to(cell, (*shape, *cell.shape))
 
 
 def _on_gpu(subject: str, name: str, value: Any) -> DeviceArray | None:

@@ -16,7 +16,10 @@ MakeFunction = Callable[[Op, str, Function, bool], Function]
 loaded_bindings: list["Binding"] = []  # the first is the default
 operator_of_function: dict[Function, tuple["Binding", Op]] = {}
 
-_PUBLIC_MODULES = sorted({op.module for op in OPS.values() if op.module})
+# Each public module's path, parents first, and what else in it differs between bindings.
+_PUBLIC_MODULES: dict[str, dict[str, Callable[["Binding"], Any]]] = {
+    path: {} for path in sorted({op.module for op in OPS.values() if op.module})
+}
 
 
 class Binding:
@@ -33,8 +36,11 @@ class Binding:
         if loaded_bindings:
             for path in _PUBLIC_MODULES:
                 self._copy_default_module(path)
-            self.npx.sparse = self.npx.sparse.through(self)
         loaded_bindings.append(self)
+
+    def __dir__(self) -> list[str]:
+        """The rest is for `pkg.ffi` alone."""
+        return ["name", "np", "npx"]
 
     def __repr__(self) -> str:
         return f"pkg.bind({self.name!r})"
@@ -63,10 +69,14 @@ class Binding:
 
         return unusual
 
-    def install(self, namespace: dict[str, Any]) -> None:
-        """Put this binding's operators into the globals of a module such as `pkg.np`."""
+    def install(self, namespace: dict[str, Any], **makers: Callable[["Binding"], Any]) -> None:
+        """Put this binding's operators into the globals of a module such as `pkg.np`.
+
+        `makers` give later bindings their own versions of the module's other names.
+        """
         module = sys.modules[namespace["__name__"]]
         path = module.__name__.removeprefix(f"{self._prefix}.")
+        _PUBLIC_MODULES[path].update(makers)
         namespace.update({op.name: self.function(op) for op in OPS.values() if op.module == path})
         # Pickles name this module when another binding is the default.
         sys.modules[f"pkg.ffi.{self.name}.{path}"] = module
@@ -78,5 +88,6 @@ class Binding:
         module = ModuleType(f"{self._prefix}.{path}", default.__doc__)
         public = [name for name in dir(default) if name[0] != "_" or name == "__version__"]
         vars(module).update({name: getattr(default, name) for name in public})
+        vars(module).update({name: make(self) for name, make in _PUBLIC_MODULES[path].items()})
         sys.modules[module.__name__] = module
         self.install(vars(module))

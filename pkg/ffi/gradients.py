@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy
 from numpy.typing import NDArray
 
-from pkg.ffi import outputs, results, stream
-from pkg.ffi.arrays import as_input, as_writable
+from pkg.ffi import outputs, stream
+from pkg.ffi.arrays import as_input, as_writable, natural_dtype
 from pkg.ffi.binding import Binding
-from pkg.ffi.device_array import device_of, may_share_memory
+from pkg.ffi.device_array import device_of, empty, may_share_memory
+from pkg.ffi.errors import call_as
 from pkg.ffi.modes import TRAINING, default_float
 from pkg.ffi.table import OPS, Op
 from pkg.ffi.unusual import Call, DryCall, Values, bind_arguments, plain_reqs, plain_values
@@ -22,14 +24,18 @@ class Back:
 
     def __init__(
         self,
-        name: str,
+        op: Op,
         head_count: int,
         several: bool,
         names: Iterable[str],
         given: Iterable[str],
         backward: Backward,
     ) -> None:
-        self._subject = f"the gradient of {name}"
+        self._subject = f"the gradient of {op.name}"
+        self._renames = {
+            f"{output}_grad": f"head[{index}]" if several else "head"
+            for index, output in enumerate(op.outputs)
+        }
         self._head_count, self._several = head_count, several
         self._names, self._given, self._backward = tuple(names), tuple(given), backward
 
@@ -53,7 +59,10 @@ class Back:
         )
         for name in wanted:
             outputs.check_req(self._subject, targets[name], reqs[name])
-        return self._backward(self._heads(head), targets, reqs) if wanted else {}
+        if not wanted:
+            return {}
+        arguments = self._heads(head), targets, reqs
+        return call_as(self._subject, self._backward, *arguments, renames=self._renames)  # type: ignore[no-any-return]
 
     def _heads(self, head: Any) -> list[Any]:
         if head is None or not self._several:
@@ -86,28 +95,25 @@ def _in_training(function: Callable[..., Any], *args: Any) -> Any:
         TRAINING.reset(token)
 
 
-def _split_backward(call: Call, op: Op, whole: NDArray[Any], plain: Values) -> Backward:
+def _split_backward(call: Call, op: Op, whole: NDArray[Any], cuts: Values) -> Backward:
     """Adds each head into its piece of the gradient: pieces overlap if cuts are out of order."""
-    bounds, shape = call.infer(op, {**plain, "ary": whole}), whole.shape
-    dtype = whole.dtype.newbyteorder("=") if whole.dtype.kind in "fV" else default_float()
-
-    device = device_of(whole)
+    shape, device = whole.shape, device_of(whole)
+    dtype = whole.dtype if whole.dtype.kind in "fV" else default_float()
 
     def backward(heads: list[Any], targets: Values, reqs: dict[str, str]) -> Values:
         gradient = call(OPS["zeros"], {"shape": shape, "dtype": dtype, "device": device})
-        for index, (head, piece) in enumerate(
-            zip(heads, results.views(gradient, bounds), strict=True)
-        ):
+        pieces = call.adapt(op, bind_arguments(op)(gradient, **cuts))
+        for index, (head, piece) in enumerate(zip(heads, pieces, strict=True)):
             if head is None:
                 continue
-            head = as_input(op.name, "head", head, keeps_doubles=True)
+            head = as_input(op.name, f"head[{index}]", head, keeps_doubles=True)
             if device_of(head) != device:
                 raise ValueError(
-                    f"{op.name}: ary is on {device} but head {index} is on {device_of(head)}"
+                    f"{op.name}: ary is on {device} but head[{index}] is on {device_of(head)}"
                 )
             if head.shape != piece.shape:
                 raise ValueError(
-                    f"{op.name}: head {index} must have shape {piece.shape}, got {head.shape}"
+                    f"{op.name}: head[{index}] must have shape {piece.shape}, got {head.shape}"
                 )
             call.run(OPS["copy"], {"data": head, "out": piece, "req": "add"})
         if targets["ary"] is None:
@@ -127,10 +133,10 @@ def _run_split(call: Call, op: Op, values: Values) -> tuple[Any, Back]:
 
     whole = as_input(op.name, "ary", values["ary"], keeps_doubles=True)
     cuts = {"indices_or_sections": plain_cuts(op, values["indices_or_sections"])}
-    plain = plain_values(op, {name: values[name] for name in ("axis",) if name in values} | cuts)
-    backward = _split_backward(call, op, whole, plain)
+    cuts |= plain_values(op, {name: values[name] for name in ("axis",) if name in values})
+    backward = _split_backward(call, op, whole, cuts)
     pieces = call.adapt(op, values)
-    return pieces, Back(op.name, len(pieces), True, ["ary"], ["ary"], backward)
+    return pieces, Back(op, len(pieces), True, ["ary"], ["ary"], backward)
 
 
 def _table_backward(call: Call, op: Op, saved: Values) -> Backward:
@@ -140,12 +146,11 @@ def _table_backward(call: Call, op: Op, saved: Values) -> Backward:
     def backward(heads: list[Any], targets: Values, reqs: dict[str, str]) -> Values:
         named_heads = {f"{name}_grad": head for name, head in zip(op.outputs, heads, strict=False)}
         plain = {**known, **plain_values(entry, named_heads)}
-        described = [(shape, dtype, device) for shape, dtype, _, device in call.infer(entry, plain)]
-        specs = dict(zip(entry.outputs, described, strict=False))
+        specs = dict(zip(entry.outputs, call.describe(entry, plain), strict=False))
         # A gradient that is not wanted is still given a place, unless C can leave it out.
         made = targets if entry.optional_outputs else specs
         gradients = {
-            name: call.allocate(*specs[name]) if targets.get(name) is None else targets[name]
+            name: empty(*specs[name]) if targets.get(name) is None else targets[name]
             for name in made
         }
         out = tuple(gradients.get(name) for name in specs)
@@ -177,6 +182,10 @@ def _run_and_save(call: Call, op: Op, values: Values) -> tuple[Any, Back]:
         )
 
     saved = dict(plain, forward_req=reqs[0])
+    for name in {arg.name for arg in OPS[op.backward].inputs} - read:
+        # A list's gradient is in the default float, though the forward run may read it in float64.
+        if isinstance(array := plain.get(name), numpy.ndarray):
+            saved[name] = array.astype(natural_dtype(values[name], array), copy=False)
     if op.recording or read & set(op.outputs):
         made = outputs.items_of(call.run(OPS[op.recording or op.name], plain))
         if op.recording:
@@ -188,7 +197,7 @@ def _run_and_save(call: Call, op: Op, values: Values) -> tuple[Any, Back]:
     names = OPS[op.backward].outputs
     given_names = [name for name in names if plain.get(name) is not None]
     backward = _table_backward(call, op, saved)
-    return result, Back(op.name, len(specs), len(specs) > 1, names, given_names, backward)
+    return result, Back(op, len(specs), len(specs) > 1, names, given_names, backward)
 
 
 def _hand_over(call: Call, made: list[Any], out: Any, reqs: list[str]) -> Any:
@@ -208,4 +217,5 @@ def run_forward(
     if not op.splits and not op.backward:
         raise TypeError(f"vjp: {op.name} has no gradient")
     call, values = Call(binding), bind_arguments(op)(*args, **kwargs)
-    return _in_training(_run_split if op.splits else _run_and_save, call, op, values)  # type: ignore[no-any-return]
+    run = _run_split if op.splits else _run_and_save
+    return call_as(op.name, _in_training, run, call, op, values)  # type: ignore[no-any-return]

@@ -6,7 +6,8 @@ import numpy
 from numpy.typing import NDArray
 
 from pkg.ffi.arrays import as_writable, is_readable, make_plain
-from pkg.ffi.device_array import DeviceArray
+from pkg.ffi.device_array import DeviceArray, empty
+from pkg.ffi.table import Op
 
 
 def items_of(out: Any) -> list[Any]:
@@ -16,6 +17,12 @@ def items_of(out: Any) -> list[Any]:
 def check_req(subject: str, out: Any, req: str) -> None:
     if out is None and req != "write":
         raise ValueError(f"{subject}: req={req!r} needs `out`")
+
+
+def check_reqs(op: Op, out: Any, reqs: list[str]) -> None:
+    if out is None or not op.optional_outputs:
+        for item, req in zip(items_of(out), reqs, strict=True):
+            check_req(op.name, item, req)
 
 
 def check_match(subject: str, out: Any, shape: tuple[int, ...], dtype: Any) -> None:
@@ -32,6 +39,12 @@ def check_count(subject: str, expected: int, count: int) -> None:
     if count != expected:
         arrays = "array" if expected == 1 else "arrays"
         raise ValueError(f"{subject}: out must be {expected} {arrays}, got {count}")
+
+
+def completed(subject: str, given: list[Any], specs: list[Any]) -> list[Any]:
+    """None in a tuple asks for a new array. Each spec is a shape, a dtype and a device."""
+    check_count(subject, len(specs), len(given))
+    return [empty(*spec) if item is None else item for item, spec in zip(given, specs, strict=True)]
 
 
 def deliver(subject: str, results: list[NDArray[Any]], out: Any, reqs: list[str]) -> None:

@@ -12,6 +12,7 @@ from pkg.ffi.dtypes import CODES, DEVICES
 from pkg.ffi.table import Arg, Kind, Op
 
 INT_LIMIT = 2**63
+MAX_PIECES = 2**24  # and so the longest list of integers that any operator takes
 ARRAY_TYPES = (ndarray, DeviceArray)
 
 

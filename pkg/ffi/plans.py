@@ -1,5 +1,6 @@
 """`npx.prepare`: a C plan, behind a function that the binding makes as it does any other."""
 
+import contextlib
 import copy
 import ctypes
 import functools
@@ -15,6 +16,7 @@ from pkg.ffi.arrays import as_device_array, as_numpy
 from pkg.ffi.binding import Binding, Function
 from pkg.ffi.device_array import Fields, row_major_steps, wrap
 from pkg.ffi.dtypes import CUDA, DTYPES
+from pkg.ffi.errors import call_as
 from pkg.ffi.plain import ARRAY_TYPES
 from pkg.ffi.table import Arg, Kind, Op
 from pkg.ffi.unusual import Call, DryCall, Values, bind_arguments, make_binder, plain_values
@@ -25,6 +27,10 @@ _prepare = declare(
 _free = declare("tw_plan_free", None, c_void_p)
 _plan_op = declare("tw_plan_op", c_void_p, c_void_p)
 _plan_input = declare("tw_plan_input", text.Tensor, c_void_p, c_int64)
+
+
+class _OptionsMissing(Exception):
+    """C refused plain values with a TypeError: it wants more, which may come with each call."""
 
 
 class _Plan:
@@ -117,7 +123,10 @@ def _fits_a_c_plan(op: Op, fixed: Values) -> bool:
 
 def _function_of_plan(binding: Binding, op: Op, fixed: Values) -> Function:
     plain = plain_values(op, fixed)
-    plan = _Plan(op, plain)
+    try:
+        plan = _Plan(op, plain)
+    except TypeError:
+        raise _OptionsMissing from None
     plain |= {
         arg.name: plan.fixed_array(arg.input)
         for arg in op.inputs
@@ -155,16 +164,20 @@ def _function_of_copies(binding: Binding, op: Op, fixed: Values) -> Function:
     return codegen.define(remaining, __name__, [f"return _function(**_copies, {rest})"], names)
 
 
+class _Rehearsal(DryCall):
+    def run(self, op: Op, plain: Values) -> Any:
+        try:
+            return super().run(op, plain)
+        except TypeError:
+            raise _OptionsMissing from None
+
+
 def _function_for(binding: Binding, op: Op, fixed: Values) -> Function:
-    try:
+    with contextlib.suppress(_OptionsMissing):
         if all(arg.name in fixed for arg in op.args if arg.required or arg.kind is Kind.TENSOR):
-            DryCall(binding).adapt(op, bind_arguments(op)(**fixed))
+            call_as(op.name, _Rehearsal(binding).adapt, op, bind_arguments(op)(**fixed))
         if "ctx" not in fixed and _fits_a_c_plan(op, fixed):
             return _function_of_plan(binding, op, fixed)
-    except TypeError as error:
-        # C makes no plan without an option such as `kernel`, which may yet come with each call.
-        if " is required" not in str(error):
-            raise
     return _function_of_copies(binding, op, fixed)
 
 

@@ -174,29 +174,29 @@ def tensors(arrays: Arrays, keep: list[Any]) -> tuple[bytes, int]:
     return b"".join(packed), len(arrays)
 
 
-def _specs(request: Request, inputs: tuple[bytes, int]) -> tuple[Any, int]:
-    specs, count = _Specs(), _Count()
-    check(
-        request.infer(
-            *request.arguments, *inputs, specs, results.MAX_OUTPUTS, count, request.context()
-        )
-    )
-    return specs, count[0]
-
-
 def infer(request: Request, arrays: Arrays) -> list[tuple[Any, ...]]:
     keep: list[Any] = []
-    return results.describe(*_specs(request, tensors(arrays, keep)))
+    leading = (*request.arguments, *tensors(arrays, keep))
+    capacity, count = results.MAX_OUTPUTS, _Count()
+    while True:  # a split may have more
+        specs = ctypes.create_string_buffer(results.SPEC_BYTES * capacity)
+        check(request.infer(*leading, specs, capacity, count, request.context()))
+        if count[0] <= capacity:
+            return results.describe(specs, count[0])
+        capacity = count[0]
 
 
 def run(request: Request, arrays: Arrays, out: Any) -> Any:
     keep: list[Any] = []
-    inputs = tensors(arrays, keep)
+    leading, context = request.arguments + tensors(arrays, keep), request.context()
     if out is not None:
-        outputs = tensors(results.as_tuple(out), keep)
-        check(request.run(*request.arguments, *inputs, *outputs, request.context()))
+        if status := request.run(*leading, *tensors(results.as_tuple(out), keep), context):
+            check(status)
         return out
-    specs, count = _specs(request, inputs)
+    specs, counted = _Specs(), _Count()
+    if status := request.infer(*leading, specs, results.MAX_OUTPUTS, counted, context):
+        check(status)
+    count = counted[0]
     made, packed, flags = [], b"", 0
     for index in range(count):
         array, code, flags = results.allocate(request.name, specs, index)
@@ -206,8 +206,10 @@ def run(request: Request, arrays: Arrays, out: Any) -> Any:
             continue
         shape = addressof(specs) + index * results.SPEC_BYTES + results.SHAPE_OFFSET
         packed += _pack_tensor(_address(array), CPU, 0, array.ndim, code, shape, 0)
-    req = results.REQ_NULL if flags & results.LAZY_ZEROS and count == 1 else results.REQ_WRITE
-    check(request.run(*request.arguments, *inputs, packed, count, request.context(req)))
+    if flags & results.LAZY_ZEROS and count == 1:
+        context = request.context(results.REQ_NULL)
+    if status := request.run(*leading, packed, count, context):
+        check(status)
     return results.package(made, flags)
 
 

@@ -11,12 +11,16 @@ import numpy
 
 from pkg.ffi import codegen, outputs
 from pkg.ffi.adapters import find_adapter
+from pkg.ffi.arrays import hollow, is_readable, native
 from pkg.ffi.binding import Binding, Function
-from pkg.ffi.device_array import device_of, empty, empty_like
+from pkg.ffi.device_array import device_of, empty_like
+from pkg.ffi.errors import call_as
+from pkg.ffi.plain import is_array
 from pkg.ffi.table import OPS, Kind, Op
 from pkg.ffi.values import describe, to_plain
 
 Values = dict[str, Any]
+Spec = tuple[tuple[int, ...], numpy.dtype[Any], str]  # shape, dtype and device
 
 _binders: dict[str, Callable[..., Values]] = {}
 
@@ -58,10 +62,17 @@ def plain_reqs(op: Op, out: Any, req: Any) -> list[str]:
     if len(given) != len(items):
         raise ValueError(f"{op.name}: req has {len(given)} items and out has {len(items)}")
     reqs = [to_plain(op, arg, item) for item in given]
-    for item, item_req in zip(items, reqs, strict=True):
-        if out is None or not op.optional_outputs:
-            outputs.check_req(op.name, item, item_req)
+    outputs.check_reqs(op, out, reqs)
     return reqs
+
+
+def _describe_pieces(op: Op, plain: Values) -> list[Spec]:
+    """Not by the binding's function, which the profiler would count as a split."""
+    from pkg.ffi import text
+
+    whole = plain["ary"]
+    specs = text.infer(text.print_keywords(op, plain), [hollow(whole.shape, numpy.dtype(bool))])
+    return [(shape, whole.dtype, device_of(whole)) for shape, *_ in specs]
 
 
 class Call:
@@ -99,13 +110,16 @@ class Call:
     def infer(self, op: Op, plain: Values) -> Any:
         return self.function(op, infers=True)(**plain)
 
-    def allocate(self, shape: tuple[int, ...], dtype: numpy.dtype[Any], device: str) -> Any:
-        return empty(shape, dtype, device)
+    def describe(self, op: Op, plain: Values) -> list[Spec]:
+        """What `run` would return; for a split, the copies."""
+        if op.splits:
+            return _describe_pieces(op, plain)
+        return [(shape, dtype, device) for shape, dtype, _, device in self.infer(op, plain)]
 
     def _run_into(self, op: Op, plain: Values, out: Any, reqs: list[str]) -> Any:
         given = outputs.items_of(out)
         if not op.optional_outputs and any(item is None for item in given):
-            given = self._complete(op, plain, given)
+            given = outputs.completed(op.name, given, self.describe(op, plain))
         targets = outputs.PlainOutputs(op.name, given)
         in_use = {req for req, item in zip(reqs, given, strict=True) if item is not None} or {
             "write"
@@ -117,19 +131,6 @@ class Call:
         if self.runs:
             targets.finish()
         return given if op.splits else tuple(given) if isinstance(out, tuple | list) else out
-
-    def _complete(self, op: Op, plain: Values, given: list[Any]) -> list[Any]:
-        """None in a tuple asks for a new array."""
-        if op.splits:
-            specs = [
-                (view.shape, view.dtype, device_of(view)) for view in self.function(op)(**plain)
-            ]
-        else:
-            specs = [(shape, dtype, device) for shape, dtype, _, device in self.infer(op, plain)]
-        outputs.check_count(op.name, len(specs), len(given))
-        return [
-            empty(*spec) if item is None else item for item, spec in zip(given, specs, strict=True)
-        ]
 
     def _run_with_mixed_reqs(
         self, op: Op, plain: Values, targets: list[Any], reqs: list[str]
@@ -146,19 +147,23 @@ class DryCall(Call):
 
     runs = False
 
+    def __call__(self, op: Op, values: Values) -> Any:
+        inputs = {arg.name: _uncopied(values[arg.name]) for arg in op.inputs if arg.name in values}
+        return super().__call__(op, values | inputs)
+
     def run(self, op: Op, plain: Values) -> Any:
         if "out" in plain:
             return super().run(op, {**plain, "req": "null"})
-        if op.splits:
-            return super().run(op, plain)
-        return [
-            self.allocate(shape, dtype, device) for shape, dtype, _, device in self.infer(op, plain)
-        ]
+        return [hollow(shape, dtype) for shape, dtype, _ in self.describe(op, plain)]
 
-    def allocate(self, shape: tuple[int, ...], dtype: numpy.dtype[Any], device: str) -> Any:
-        return numpy.broadcast_to(numpy.empty((), dtype), shape)
+
+def _uncopied(value: Any) -> Any:
+    """A stand-in for an input that C could read only from a copy."""
+    if isinstance(value, numpy.ndarray) and is_readable(value.dtype) and not is_array(value):
+        return hollow(value.shape, native(value.dtype))
+    return value
 
 
 def make_handler(binding: Binding, op: Op) -> Function:
     bind, adapt = bind_arguments(op), Call(binding).adapt
-    return lambda *args, **kwargs: adapt(op, bind(*args, **kwargs))
+    return lambda *args, **kwargs: call_as(op.name, adapt, op, bind(*args, **kwargs))

@@ -12,7 +12,7 @@ import numpy
 from pkg._library import check, declare
 from pkg.ffi.arrays import as_input
 from pkg.ffi.dtypes import CPU, DEVICES, is_held, to_dtype
-from pkg.ffi.plain import INT_LIMIT
+from pkg.ffi.plain import INT_LIMIT, MAX_PIECES
 from pkg.ffi.table import Arg, Kind, Op
 
 _parse_device = declare("tw_device_parse", ctypes.c_int32, ctypes.c_char_p, ctypes.c_void_p)
@@ -72,6 +72,8 @@ def _to_ints(value: Any, arg: Arg) -> int | list[int]:
     value = _unwrap(value)
     if isinstance(value, str | bytes | set | dict) or not hasattr(value, "__len__"):
         return _to_int(value, arg)
+    if len(value) > MAX_PIECES:  # a range can be longer than memory
+        raise OverflowError
     return [_to_int(item, arg) for item in value]
 
 

@@ -15,4 +15,4 @@ from pkg.npx._transforms import infer as infer
 from pkg.npx._transforms import prepare as prepare
 from pkg.npx._transforms import vjp as vjp
 
-_ffi.bind().install(globals())
+_ffi.bind().install(globals(), sparse=sparse._through)

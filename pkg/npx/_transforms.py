@@ -16,10 +16,12 @@ def infer(
 ) -> list[tuple[tuple[int, ...], numpy.dtype[Any]]]:
     """The `(shape, dtype)` of each output of `op(*args, **kwargs)`, with nothing run."""
     from pkg.ffi.arrays import as_array
+    from pkg.ffi.errors import call_as
     from pkg.ffi.unusual import DryCall, bind_arguments
 
     binding, entry = binding_of(op, "infer")
-    result = DryCall(binding).adapt(entry, bind_arguments(entry)(*args, **kwargs))
+    values = bind_arguments(entry)(*args, **kwargs)
+    result = call_as(entry.name, DryCall(binding).adapt, entry, values)
     arrays = result if isinstance(result, list | tuple) else [result]
     return [(tuple(array.shape), array.dtype) for array in map(as_array, arrays)]
 

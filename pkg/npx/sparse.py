@@ -12,10 +12,15 @@ from numpy.typing import DTypeLike, NDArray
 
 from pkg import ffi
 from pkg.ffi.binding import Binding
+from pkg.ffi.errors import call_as
 from pkg.ffi.modes import default_float
 from pkg.ffi.table import OPS
 
 __all__ = ["RowSparse", "to_dense", "zeros"]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 class RowSparse(NamedTuple):
@@ -46,7 +51,7 @@ def zeros(stype: str, shape: int | tuple[int, ...], dtype: DTypeLike | None = No
         raise ValueError(
             f"sparse.zeros: stype must be 'csr' or 'row_sparse', got {describe(stype)}"
         )
-    op = OPS["zeros"]
+    op = OPS["zeros"]._replace(name="sparse.zeros")
     args = {arg.name: arg for arg in op.args}
     sizes = to_plain(op, args["shape"], shape)
     shape = (sizes,) if isinstance(sizes, int) else tuple(sizes or ())
@@ -77,10 +82,11 @@ def _to_dense(
         raise TypeError(
             f"sparse.to_dense: x must be a CSR array or a RowSparse, got {type(x).__name__}"
         )
-    return binding.function(OPS[name])(*parts, x.shape, fill_value, out=out, req=req)
+    run = functools.partial(binding.function(OPS[name]), out=out, req=req)
+    return call_as("sparse.to_dense", run, *parts, x.shape, fill_value)
 
 
-def through(binding: Binding) -> SimpleNamespace:
+def _through(binding: Binding) -> SimpleNamespace:
     """This module as another binding has it."""
     return SimpleNamespace(
         RowSparse=RowSparse, zeros=zeros, to_dense=functools.partial(_to_dense, binding)

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 __all__ = ["dump", "dumps", "pause", "profile", "resume", "set_config", "set_state"]
 
+
+def __dir__() -> list[str]:
+    return __all__
+
+
 _TOTALS, _EVENTS = 1, 2
 _record = declare("tw_profiler_set", c_int32, c_uint32)
 

@@ -6,7 +6,7 @@ import numpy
 from numpy.typing import NDArray
 
 from pkg.ffi import outputs
-from pkg.ffi.arrays import as_device_array, as_writable
+from pkg.ffi.arrays import as_device_array, as_writable, native
 from pkg.ffi.dtypes import to_dtype
 from pkg.ffi.table import Op
 from pkg.ffi.unusual import Call, Values, plain_reqs, plain_values
@@ -23,13 +23,9 @@ def wanted_dtype(op: Op, values: Values) -> numpy.dtype[Any] | None:
                 f"{op.name}: dtype {describe(values['dtype'])} is not understood"
             ) from None
     out = first_out(op, values)
-    return (
-        None
-        if out is None
-        else out.dtype.newbyteorder("=")
-        if out.dtype.kind in "iuf"
-        else out.dtype
-    )
+    if out is None:
+        return None
+    return native(out.dtype) if out.dtype.kind in "iuf" else out.dtype
 
 
 def first_out(op: Op, values: Values) -> NDArray[Any] | None:

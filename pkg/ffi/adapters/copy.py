@@ -6,9 +6,10 @@ from typing import Any
 import numpy
 
 from pkg.ffi.adapters._numpy_side import from_numpy, is_for_cpu, pop_order, wanted_dtype
-from pkg.ffi.arrays import as_device_array, as_input, as_numpy, is_readable, natural_dtype
+from pkg.ffi.arrays import as_device_array, as_input, as_numpy, hollow, is_readable, natural_dtype
 from pkg.ffi.device_array import DeviceArray
 from pkg.ffi.dtypes import is_held
+from pkg.ffi.outputs import items_of
 from pkg.ffi.table import OPS, Op
 from pkg.ffi.unusual import Call, Values, plain_values
 
@@ -16,11 +17,14 @@ _HAS_NEVER_COPY = not numpy.__version__.startswith("1.")
 
 
 def _copy(call: Call, op: Op, values: Values) -> Any:
+    data = values["data"]
+    if isinstance(data, numpy.ndarray):
+        return call(op, values)
     # A list stays float64 until C converts it, so that it is rounded only once.
-    data = as_input(op.name, "data", values["data"], keeps_doubles=True)
-    if values["dtype"] is None and values["out"] is None:
-        values["dtype"] = natural_dtype(values["data"], data)
-    return call(op, {**values, "data": data})
+    values["data"] = as_input(op.name, "data", data, keeps_doubles=True)
+    if values["dtype"] is None and all(item is None for item in items_of(values["out"])):
+        values["dtype"] = natural_dtype(data, values["data"])
+    return call(op, values)
 
 
 def _numpy_array(source: Any, dtype: Any, copy: Any, **options: Any) -> Any:
@@ -75,6 +79,11 @@ def _array(call: Call, op: Op, values: Values) -> Any:
     elsewhere = values["out"] is not None or not is_for_cpu(op, values)
     if elsewhere and copy is False:
         raise ValueError("array: copy=False, but `out` or `device` needs a copy")
+    # A dtype of no size, such as `str`, takes its size from the data.
+    is_sized = dtype is None or dtype.itemsize
+    if not call.runs and isinstance(source, numpy.ndarray) and is_sized and copy is not False:
+        source = hollow(source.shape, source.dtype if dtype is None else dtype)
+        dtype, copy, options["order"] = None if dtype is None else source.dtype, None, "K"
 
     in_c = isinstance(source, numpy.ndarray) and is_readable(source.dtype) and copy is not False
     if in_c and dtype is not None and is_held(dtype) and dtype != source.dtype and not elsewhere:

@@ -12,7 +12,7 @@ from pkg.ffi.adapters._numpy_side import (
     pop_order,
     wanted_dtype,
 )
-from pkg.ffi.arrays import as_array, is_readable, natural_dtype
+from pkg.ffi.arrays import as_array, hollow, is_readable, natural_dtype
 from pkg.ffi.device_array import DeviceArray
 from pkg.ffi.dtypes import is_held
 from pkg.ffi.modes import default_float
@@ -50,6 +50,19 @@ def _fill_value(values: Values) -> list[Any]:
     return [values["fill_value"]] if "fill_value" in values else []
 
 
+def _plain_shape(op: Op, values: Values) -> tuple[int, ...] | None:
+    shape = plain_values(op, {"shape": values["shape"]})["shape"]
+    return None if shape is None else (shape,) if isinstance(shape, int) else tuple(shape)
+
+
+def _hollow_result(values: Values, shape: tuple[int, ...], dtype: Any) -> Any:
+    result = hollow(shape, dtype)
+    for value in _fill_value(values):
+        spare_axes = (1,) * (numpy.ndim(value) - result.ndim)
+        numpy.broadcast_to(value, spare_axes + result.shape)  # raises if it does not fit
+    return result
+
+
 def _create(call: Call, op: Op, values: Values) -> Any:
     order, like = pop_order(op, values, "CF"), values.pop("like")
     if values["shape"] is None and (out := first_out(op, values)) is not None:
@@ -59,45 +72,56 @@ def _create(call: Call, op: Op, values: Values) -> Any:
     in_c = readable and is_held(dtype) and like is None
     if in_c and order == "C":
         return call(op, values)
-    shape = plain_values(op, {"shape": values["shape"]})["shape"]
+    if (shape := _plain_shape(op, values)) is None:
+        raise TypeError(f"{op.name}: shape is required")
+    if not call.runs:
+        return from_numpy(call, op, values, _hollow_result(values, shape, dtype))
     if in_c and op.name == "full":
         target = from_numpy(call, op, values, numpy.empty(shape, dtype, order))  # type: ignore[call-overload]
         return call(op, {**values, "out": target})
-    make = getattr(numpy, op.name if call.runs else "empty")
-    fill = _fill_value(values) if call.runs else []
-    return from_numpy(call, op, values, make(shape, *fill, dtype=dtype, order=order, like=like))
+    result = getattr(numpy, op.name)(
+        shape, *_fill_value(values), dtype=dtype, order=order, like=like
+    )
+    return from_numpy(call, op, values, result)
 
 
 def _create_like(call: Call, op: Op, values: Values) -> Any:
     order, subok = pop_order(op, values, "KACF"), values.pop("subok")
-    if overrides_numpy(values["a"]) and values["out"] is None:
-        given = {name: values[name] for name in ("dtype", "shape") if values[name] is not None}
+    name = op.args[0].name
+    if overrides_numpy(values[name]) and values["out"] is None:
+        given = {key: values[key] for key in ("dtype", "shape") if values[key] is not None}
         given |= {"order": order} if order != "K" else {}
         given |= {} if subok else {"subok": False}
-        result = getattr(numpy, op.name)(values["a"], *_fill_value(values), **given)
+        result = getattr(numpy, op.name)(values[name], *_fill_value(values), **given)
         return from_numpy(call, op, values, result)
-    prototype = as_array(values["a"])
+    prototype = as_array(values[name])
     dtype = wanted_dtype(op, values)
-    dtype = natural_dtype(values["a"], prototype) if dtype is None else dtype
+    dtype = natural_dtype(values[name], prototype) if dtype is None else dtype
     dtype, readable = _settle_fill_value(call, op, values, dtype)
-    shape = plain_values(op, {"shape": values["shape"]})["shape"]
+    shape = _plain_shape(op, values)
     layout: dict[str, Any] = {"dtype": dtype, "order": order, "subok": subok, "shape": shape}
     if type(prototype) is DeviceArray:
         if order == "F" or not (readable and is_held(dtype)):
             raise ValueError(
                 f"{op.name}: only the CPU has this dtype or layout, not {prototype.device}"
             )
-        return call(op, {**values, "a": prototype, "dtype": dtype})
+        return call(op, {**values, name: prototype, "dtype": dtype})
+    shape = prototype.shape if shape is None else shape
+    if not call.runs and subok and isinstance(prototype, numpy.matrix):
+        shape = hollow(shape, numpy.dtype(bool)).view(numpy.matrix).shape
     if not (readable and is_held(dtype)):
+        if not call.runs:
+            return from_numpy(call, op, values, _hollow_result(values, shape, dtype))
         result = getattr(numpy, op.name)(prototype, *_fill_value(values), **layout)
         return from_numpy(call, op, values, result)
     # C needs only the prototype's shape, so a stand-in serves for any dtype or layout.
-    values.update(
-        a=numpy.empty((), dtype), dtype=dtype, shape=prototype.shape if shape is None else shape
-    )
+    values.update({name: numpy.empty((), dtype), "dtype": dtype, "shape": shape})
     if values["out"] is None and (order == "F" or is_for_cpu(op, values)):
         call.infer(op, plain_values(op, values))
-        values["out"] = from_numpy(call, op, values, numpy.empty_like(prototype, **layout))
+        made = numpy.empty_like(prototype, **layout) if call.runs else hollow(shape, dtype)
+        target = from_numpy(call, op, values, made)
+        # A subclass may change the shape: a matrix has two axes.
+        return call(op, {**values, "out": target, "shape": target.shape}) if call.runs else target
     return call(op, values)
 
 

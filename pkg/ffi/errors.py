@@ -1,0 +1,31 @@
+"""Errors name what the user called, even when NumPy or another operator did the work."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pkg.ffi.table import OPS
+
+_KINDS = (ValueError, TypeError, IndexError, OverflowError, MemoryError, ZeroDivisionError)
+
+
+def call_as(
+    subject: str, function: Callable[..., Any], *args: Any, renames: Mapping[str, str] | None = None
+) -> Any:
+    """`function(*args)`. `renames` gives the user's words for an inner operator's arguments."""
+    try:
+        return function(*args)
+    except _KINDS as error:
+        inner, _, message = str(error).partition(": ")
+        kind = type(error)
+        if inner == subject:
+            raise
+        if inner in OPS:
+            if names := renames:
+                message = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), message)
+            raise kind(f"{subject}: {message}") from None
+        if kind not in _KINDS and not kind.__module__.startswith("numpy"):
+            raise  # a class of the user's own, which they may be waiting for
+        if kind.__module__ != "numpy.exceptions":  # NumPy's other classes take no message
+            kind = next(base for base in _KINDS if isinstance(error, base))
+        raise kind(f"{subject}: {error}") from error
