@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import pkg
 from pkg import _config
+from tests import guard_pages
 
 settings.register_profile(
     "quick",
@@ -18,6 +19,24 @@ settings.register_profile(
     "thorough", settings.get_profile("quick"), derandomize=False, max_examples=2000
 )
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--guard-pages",
+        choices=["start", "end"],
+        help="put this side of every NumPy array and workspace against an unreadable page",
+    )
+
+
+def pytest_configure(config):
+    if side := config.getoption("guard_pages"):
+        guard_pages.install(side)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("usual_allocator") and item.config.getoption("guard_pages"):
+        pytest.skip("measures the usual allocator")
 
 
 @pytest.fixture(params=pkg.ffi.BINDING_NAMES)

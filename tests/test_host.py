@@ -8,6 +8,7 @@ import numpy
 import pytest
 
 import pkg
+from pkg.ffi import dlpack, text
 from tests.helpers import assert_identical, run_python
 
 
@@ -15,6 +16,7 @@ def in_process(binding, script, **options):
     return run_python(script, TWINOPS_FFI=binding.name, TWINOPS_NUM_THREADS="2", **options)
 
 
+@pytest.mark.usual_allocator
 def test_no_growth_over_a_million_calls(binding):
     # The slower bindings make fewer, and their leaks would be of whole Python objects.
     rounds = 125_000 if binding.name == "pybind11" else 4_000
@@ -93,7 +95,7 @@ def test_a_forked_child_can_use_threads(binding):
 @pytest.mark.parametrize(
     ("start", "distinct"), [("pass", 3), ("np.random.seed(None)", 3), ("np.random.seed(1)", 1)]
 )
-def test_forked_children_continue_only_a_seeded_stream(start, distinct):
+def test_forked_children_continue_only_a_seeded_stream(binding, start, distinct):
     script = f"""
         import os
         from pkg import np
@@ -107,7 +109,7 @@ def test_forked_children_continue_only_a_seeded_stream(start, distinct):
             os.wait()
         draw()
     """
-    rows = [line.split() for line in run_python(script).stdout.splitlines()[1:]]
+    rows = [line.split() for line in in_process(binding, script).stdout.splitlines()[1:]]
     assert [len(set(column)) for column in zip(*rows, strict=True)] == [distinct, distinct]
 
 
@@ -151,7 +153,31 @@ def test_ctrl_c_stops_a_long_call(binding, importer):
     assert in_process(binding, script, timeout=60).stdout == "stopped 1 0\n" * 2
 
 
-def test_threads_follow_affinity_and_sleep_when_idle():
+def test_ctrl_c_stops_every_kind_of_long_work(binding):
+    # Left alone, each of these would run for minutes, or would fill its `out`.
+    script = """
+        import signal, numpy
+        from pkg import npx
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        def interrupted(function, *args, **options):
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            try: function(*args, **options)
+            except KeyboardInterrupt: return numpy.float32(1e-40) * 2 > 0
+        zeros = lambda *shape: numpy.zeros(shape, "float32")
+        for steps, size, layers in [(10**6, 1000, 1), (10**7, 1, 5000)]:
+            parameters = zeros(4 * size * layers * (size + 3))
+            options = dict(mode="lstm", state_size=size, num_layers=layers)
+            assert interrupted(npx.rnn, zeros(steps, 1, 1), parameters, **options)
+        assert interrupted(npx.pooling, zeros(1, 1, 10**7), 5 * 10**6, pool_type="lp", p_value=3)
+        x, out = zeros(2**14, 2**13), zeros(2**14, 2**13)
+        assert interrupted(npx.fully_connected, x, x[: 2**13], zeros(2**13) + 1, out=out)
+        assert not out[:: 2**6, :: 2**6].all()
+        assert npx.pooling([[[1, 2]]], 2).item() == 2
+    """
+    in_process(binding, script, timeout=60)
+
+
+def test_threads_follow_affinity_and_sleep_when_idle(binding):
     script = """
         import os, time
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -165,7 +191,36 @@ def test_threads_follow_affinity_and_sleep_when_idle():
         while set(map(state, workers)) != {"S"}:
             time.sleep(0.01)
     """
-    run_python(script, timeout=30, OPENBLAS_NUM_THREADS="1", TWINOPS_NUM_THREADS="")
+    environment = {"OPENBLAS_NUM_THREADS": "1", "TWINOPS_NUM_THREADS": ""}
+    run_python(script, timeout=30, TWINOPS_FFI=binding.name, **environment)
+
+
+@pytest.mark.usual_allocator
+def test_absurd_counts_are_refused_before_they_fill_memory(binding):
+    script = """
+        import resource, numpy
+        from pkg import np, npx
+        resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        class Duck:
+            def __array_function__(self, *_): raise AssertionError("NumPy would loop here")
+        x = numpy.ones((2, 2, 2))
+        arrays = [x, x.astype(object), x.astype(">f4"), numpy.ma.array(x), x.tolist(), Duck()]
+        counts = [10**12, 1e12, numpy.int64(10**12), range(10**12), numpy.broadcast_to(1, 10**12)]
+        def refused(function, *args, **options):
+            try: function(*args, **options)
+            except (ValueError, OverflowError) as error: return str(error)
+        for split in (np.array_split, np.split, np.vsplit, np.hsplit, np.dsplit):
+            for count in counts:
+                errors = [refused(split, array, count) for array in arrays]
+                errors += [refused(split, x, count, copy=True)]
+                errors += [refused(through, split, x, count) for through in (npx.infer, npx.vjp)]
+                assert all(" pieces, got " in error for error in errors), errors
+        assert "shape" in refused(np.zeros, range(10**12))
+        assert "kernel" in refused(npx.pooling, x, range(10**12))
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 20_000  # KB
+    """
+    in_process(binding, script, OPENBLAS_NUM_THREADS="1")
 
 
 class Foreign:
@@ -189,15 +244,33 @@ def test_dlpack_inputs_are_not_copied(np, npx):
     assert numpy.shares_memory(npx.asnumpy(Foreign(x)), x)
 
 
+class WithByteOffset(Foreign):
+    """Says where its data starts as a pointer and an offset from it."""
+
+    def __dlpack__(self, **options):
+        capsule = super().__dlpack__(**options)
+        name = dlpack.capsule_name(capsule)
+        start = dlpack.capsule_pointer(capsule, name) + 32 * name.endswith(b"versioned")
+        tensor = text.Tensor.from_address(start)
+        tensor.data, tensor.byte_offset = tensor.data - 24, 24
+        return capsule
+
+
+def test_a_dlpack_byte_offset_is_followed(npx):
+    x = numpy.arange(12.0)[5:]
+    assert_identical(npx.copy(WithByteOffset(x)), x)
+    assert_identical(npx.copy(WithByteOffset(x[::-2])), x[::-2])
+
+
 @pytest.mark.skipif(numpy.lib.NumpyVersion(numpy.__version__) < "2.1.0", reason="needs DLPack 1.0")
-def test_dlpack_outputs_are_written_unless_read_only(np):
+def test_dlpack_outputs_are_written_unless_read_only(np, npx):
     x = numpy.zeros(4)
     out = Foreign(x[::-2])
     assert np.ones(2, out=out) is out
     x.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         np.zeros(4, out=Foreign(x))
-    assert x.tolist() == [0, 1, 0, 1]
+    assert npx.copy(Foreign(x)).tolist() == x.tolist() == [0, 1, 0, 1]
 
 
 def test_temporaries_live_until_the_call_returns(npx):

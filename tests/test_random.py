@@ -119,6 +119,11 @@ def test_tails(dtype):
         assert abs(seen - expected) < 4 * expected**0.5
 
 
+def test_float16_normals_are_finite_and_pass_four_sigma(binding):
+    z = binding.np.random.normal(size=2**18, dtype="float16", seed=3).astype("float32")
+    assert 4 < abs(z).max() < 9
+
+
 def test_float64_has_53_bits(np):
     steps = np.random.uniform(size=1000, dtype="float64", seed=1) * 2**53
     assert 400 < (steps % 2 == 1).sum() < 600

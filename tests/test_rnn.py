@@ -7,7 +7,7 @@ from hypothesis import given, settings
 
 import pkg
 from tests import rnn_reference as reference
-from tests.helpers import LAYOUTS, assert_identical, run_python
+from tests.helpers import LAYOUTS, assert_identical
 from tests.rnn_reference import GATES, assert_close, cases, make_case
 
 ARRAYS = ("data", "parameters", "state", "state_cell")
@@ -310,41 +310,21 @@ def test_a_plan_checks_its_parameters_and_then_its_data(npx):
         step(numpy.ones((1, 1, 2)))
 
 
-def test_subnormal_weights_are_no_slower_and_the_mode_is_restored(isa):
+def test_subnormal_weights_are_no_slower_and_the_mode_is_restored(binding, isa):
+    npx = binding.npx
     case = make_case(50, 8, 64, mode="lstm", state_size=64)
     tiny = case | {"parameters": case["parameters"] * numpy.float32(1e-39)}
 
     def seconds(arguments):
         start = time.thread_time()
-        pkg.npx.rnn(**arguments)
+        npx.rnn(**arguments)
         return time.thread_time() - start
 
     pkg.set_num_threads(1)
     usual, subnormal = numpy.min([(seconds(case), seconds(tiny)) for _ in range(7)], axis=0)
     assert subnormal < 3 * usual
-    assert pkg.npx.rnn(**one_unit("rnn_relu", [1e30], [1e-40])).item() == 0
+    assert npx.rnn(**one_unit("rnn_relu", [1e30], [1e-40])).item() == 0
     # Neither the caller nor a worker is left flushing.
     pkg.set_num_threads(2)
-    pkg.npx.rnn(**tiny)
-    assert pkg.npx.copy(numpy.full(1 << 21, 2.0**-140, "float32"), "float64").min() == 2.0**-140
-
-
-@pytest.mark.parametrize(("steps", "size"), [(10**5, 1500), (10**7, 1)])
-def test_ctrl_c_stops_a_long_run(steps, size):
-    script = f"""
-        import signal, time, numpy
-        from pkg import npx
-        layers = 1 if {size} > 1 else 500
-        count = 4 * {size} * (layers * ({size} + 2) + layers)
-        data, parameters = numpy.zeros(({steps}, 1, 1), "float32"), numpy.ones(count, "float32")
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
-        start = time.monotonic()
-        try:
-            npx.rnn(data, parameters, mode="lstm", state_size={size}, num_layers=layers)
-        except KeyboardInterrupt:
-            print(time.monotonic() - start, numpy.float32(1e-40) * 2 > 0)
-    """
-    seconds, keeps_subnormals = run_python(script).stdout.split()
-    assert float(seconds) < 2
-    assert keeps_subnormals == "True"
+    npx.rnn(**tiny)
+    assert npx.copy(numpy.full(1 << 21, 2.0**-140, "float32"), "float64").min() == 2.0**-140

@@ -1,0 +1,31 @@
+# The Python tests again, where touching memory outside an array ends the process.
+.PHONY: test-memory test-guard-pages build-asan test-asan
+
+test-memory: test-asan ## Run all Python tests under ASan, and against guard pages at either end
+	$(MAKE) --no-print-directory test-guard-pages GUARDED=tests
+
+# What reaches every kernel on every instruction set, through one binding.
+GUARDED ?= -k "not ctypes and not cffi" $(addprefix tests/test_,$(addsuffix .py, \
+  guard_pages every_operator arange copy dropout fill fully_connected indexing pooling rnn rnn_gradients))
+
+test-guard-pages: build ## Test the kernels with each array against an unreadable page
+	$(BIN)/python -m pytest -q --guard-pages=end $(GUARDED) $(ARGS)
+	$(BIN)/python -m pytest -q --guard-pages=start $(GUARDED) $(ARGS)
+
+build/asan/build.ninja: | $(TOOLS)
+	$(CONFIGURE) -B build/asan -DTWINOPS_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python \
+	  -DTWINOPS_CUDA=OFF -DTWINOPS_PORTABLE_AVX512=ON -DTWINOPS_SANITIZE=address,undefined \
+	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1" -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1"
+
+# A second copy of the project, since pkg/ holds the ordinary binaries.
+build-asan: build/asan/build.ninja
+	@$(CMAKE) --build build/asan
+	@rm -rf build/asan/project && mkdir build/asan/project
+	@tar -c --exclude='*.so' pkg tests tools docs examples README.md pyproject.toml | tar -xC build/asan/project
+	@$(CMAKE) --install build/asan --prefix build/asan/project/pkg > /dev/null
+
+test-asan: build-asan ## Run the Python tests on a build with ASan and UBSan
+	cd build/asan/project && PYTHONMALLOC=malloc \
+	  LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=32 \
+	  $(BIN)/python -m pytest -q --capture=sys -m "not usual_allocator" $(ARGS)
