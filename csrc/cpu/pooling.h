@@ -13,6 +13,7 @@ typedef enum twi_pooling_pass {
 // Each with the file cpu/pooling_*.inc that has it.
 typedef enum twi_pooling_method {
   TWI_BY_ROWS,        // rows: forward, a tile at a time and one axis after another
+  TWI_BY_PLANES,      // planes: forward and for the sums' gradients, if planes are small
   TWI_BY_WINDOWS,     // windows: forward, for large windows
   TWI_BY_PIXELS,      // pixels: forward, for small windows over many channels
   TWI_BY_COLLECTING,  // pixels: backward, for the same
@@ -45,9 +46,8 @@ typedef struct twi_tiling {
   int64_t columns, across, rows, block_rows, all_rows;
   int64_t pitch;  // the elements from one folded row to the next
   int64_t folded_count;
-  bool decimates;  // reduce the window at every cell of a row, then pick out the wanted ones
   // Offsets in a worker's scratch, which starts with the folded rows.
-  int64_t folded_places, reduced, results, result_places, column_table, row_table, steps;
+  int64_t folded_places, results, result_places, column_table, row_table, steps;
 } twi_tiling;
 
 typedef struct twi_pooling_plan {
@@ -58,6 +58,10 @@ typedef struct twi_pooling_plan {
   int64_t work;  // in the units of twi_call's extra_work
   union {
     twi_tiling tiling;
+    struct {
+      // An item is `groups` vectors' worth of planes. `steps` counts the results along all axes.
+      int64_t groups, tile_vectors, steps;
+    } planes;
     struct {
       // A few huge windows are each cut along `axis`, so that threads can share them.
       int64_t channel_blocks, pieces;
@@ -92,9 +96,21 @@ typedef tw_status twi_pooling_kernel(twi_team *team, const twi_pooling_job *job)
 TWI_DECLARE_KERNEL(twi_pooling_kernel, twi_cpu_pooling_f32);
 TWI_DECLARE_KERNEL(twi_pooling_kernel, twi_cpu_pooling_f64);
 
-// Whether the backward pass along a row can treat neighbouring cells alike, a vector at a time.
+// Such axes come first.
+TWI_INLINE bool twi_is_unused(const twi_window_axis *axis) {
+  return axis->size == 1 && axis->windows == 1 && !axis->pad;
+}
+
+// The three axes, and then the channels as a fourth that is left alone.
+TWI_INLINE twi_window_axis twi_pooling_axis(const twi_pooling *pooling, int index) {
+  if (index < 3) return pooling->axes[index];
+  return (twi_window_axis){pooling->channels, 1, 1, 0, pooling->channels};
+}
+
+// Whether the backward pass along a row can treat neighbouring cells alike, a vector at a time. It
+// then adds every window that could read a cell, so enough of those must exist.
 TWI_INLINE bool twi_spreads_evenly(const twi_pooling *pooling) {
   const twi_window_axis *width = &pooling->axes[2];
-  return width->kernel <= 4096 &&
-         (width->stride == 1 || (width->stride == 2 && pooling->channels == 1));
+  return (width->stride == 1 || pooling->channels == 1) &&
+         width->kernel / 8 <= width->windows * width->stride;
 }

@@ -2,9 +2,10 @@
 // results. The methods are included at the end.
 #include "core/cast.h"
 #include "cpu/pooling.h"
+#include "cpu/real.h"
 #include "cpu/row.h"
 
-enum { LANES = V_BYTES / sizeof(real) };
+typedef __typeof__((vreal){0} < (vreal){0}) vmask;
 
 // A constant wherever it is a parameter of an inlined function. ARGMAX is MAX with the `place` of
 // each maximum: a small whole number, kept as a real so that it moves as the values do.
@@ -30,6 +31,13 @@ TWI_INLINE real identity_of(reduction how) { return how == SUM ? 0 : (real)-INFI
 
 TWI_INLINE vreal combine(reduction how, vreal total, vreal term) {
   return how == SUM ? total + term : v_max_or_nan(term, total);
+}
+
+// `term` comes later in its window than `best` does.
+TWI_INLINE void keep_first_maximum(vreal *best, vreal *best_place, vreal term, vreal place) {
+  const vmask beats = ~(term <= *best) & (*best == *best);
+  *best_place = v_select(beats, place, *best_place);
+  *best = v_select(beats, term, *best);
 }
 
 TWI_INLINE vmask first_lanes(int64_t count) {
@@ -98,6 +106,36 @@ TWI_INLINE vreal read_clipped(bool plain, reader in, int64_t at) {
   return read_vector(plain, in, at);
 }
 
+// Lane i of columns[j] is source[i * step + j]. Shuffles within 16 bytes are the cheap ones, so the
+// loads put that much of each row in its place.
+enum { COLUMNS = 16 / sizeof(real) };
+
+TWI_INLINE void load_columns(vreal *columns, const real *source, int64_t step) {
+  __extension__ typedef __int128 piece;
+  typedef piece vpieces __attribute__((vector_size(V_BYTES)));
+  vreal rows[4] = {{0}};
+  UNROLLED for (int row = 0; row < COLUMNS; row++) {
+    piece pieces[LANES / COLUMNS];
+    UNROLLED for (int i = 0; i < LANES / COLUMNS; i++)
+        memcpy(&pieces[i], source + (i * COLUMNS + row) * step, sizeof(piece));
+#if V_BYTES == 64
+    rows[row] = (vreal)(vpieces){pieces[0], pieces[1], pieces[2], pieces[3]};
+#elif V_BYTES == 32
+    rows[row] = (vreal)(vpieces){pieces[0], pieces[1]};
+#else
+    rows[row] = (vreal)(vpieces){pieces[0]};
+#endif
+  }
+  exchange_runs(&rows[0], &rows[1], 1);
+  if (COLUMNS == 4) {
+    exchange_runs(&rows[2], &rows[3], 1);
+    exchange_runs(&rows[0], &rows[2], 2);
+    exchange_runs(&rows[1], &rows[3], 2);
+  }
+  UNROLLED for (int i = 0; i < COLUMNS; i++) columns[i] =
+      rows[COLUMNS == 4 ? i / 2 + i % 2 * 2 : i];
+}
+
 // ---- Prefetching
 
 // Memory idles while a loop works in the cache, unless that loop asks for what the next one needs.
@@ -124,10 +162,9 @@ static bool stores_reals(const twi_pooling_job *job) {
   return job->pooling->dtype == REAL_DTYPE && !job->adds;
 }
 
-// `source` has room for a whole vector.
-TWI_INLINE void copy_reals(real *target, const real *source, int64_t count) {
+TWI_INLINE void copy_results(real *target, const real *source, int64_t count) {
   if (count < LANES) {
-    v_store_partial(target, v_load(source), count);
+    store_some(target, load_some(source, count), count);
     return;
   }
   for (int64_t i = 0; i < count - LANES; i += LANES) {
@@ -148,7 +185,7 @@ static void convert_results(const twi_pooling_job *job, int64_t at, const void *
 TWI_INLINE void write_results(const twi_pooling_job *job, int64_t at, const real *results,
                               int64_t count) {
   if (stores_reals(job)) {
-    copy_reals((real *)job->target + at, results, count);
+    copy_results((real *)job->target + at, results, count);
   } else {
     convert_results(job, at, results, REAL_DTYPE, count);
   }
@@ -201,26 +238,39 @@ TWI_INLINE void next_row(row_cursor *cursor) {
   cursor->plane++;
 }
 
+// The windows that read `cell`, from those that read the one before. It needs no division.
+TWI_INLINE twi_span next_windows(const twi_window_axis *axis, twi_span windows, int64_t cell) {
+  windows.begin +=
+      windows.begin < windows.end && twi_window_start(axis, windows.begin) + axis->kernel == cell;
+  windows.end += windows.end < axis->windows && twi_window_start(axis, windows.end) == cell;
+  return windows;
+}
+
 // The factor of an average's divisor that a row of the output shares.
 TWI_INLINE real row_divisor(const twi_pooling *p, int64_t depth, int64_t height) {
   return (real)twi_window_divisor(&p->axes[0], depth, p->counts_padding) *
          (real)twi_window_divisor(&p->axes[1], height, p->counts_padding);
 }
 
+// The methods' shared loops.
 #include "cpu/pooling_fold.inc"
+#include "cpu/pooling_lp.inc"
+
+// The methods.
 #include "cpu/pooling_pixels.inc"
+#include "cpu/pooling_planes.inc"
 #include "cpu/pooling_routing.inc"
 #include "cpu/pooling_rows.inc"
 #include "cpu/pooling_spreading.inc"
 #include "cpu/pooling_windows.inc"
 
-tw_status TWI_ISA(POOLING_KERNEL)(twi_team *team, const twi_pooling_job *job) {
+tw_status FOR_REAL(twi_cpu_pooling)(twi_team *team, const twi_pooling_job *job) {
   const twi_pooling_plan *plan = job->plan;
   if (plan->method == TWI_BY_WINDOWS) return pool_by_windows(team, job);
   static twi_task *const tasks[] = {
       [TWI_BY_ROWS] = pool_blocks,          [TWI_BY_PIXELS] = pool_pixels,
       [TWI_BY_SPREADING] = spread_blocks,   [TWI_BY_ROUTING] = route_items,
-      [TWI_BY_COLLECTING] = collect_pixels,
+      [TWI_BY_COLLECTING] = collect_pixels, [TWI_BY_PLANES] = pool_planes,
   };
   return twi_parallel_for(team, plan->items, plan->chunk, tasks[plan->method], (void *)job);
 }

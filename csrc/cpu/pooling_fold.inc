@@ -51,9 +51,7 @@ TWI_INLINE void fold_vectors(reduction how, bool plain, int count, bool few, rea
       const int64_t from = row + (i == count - 1 ? last : i * LANES);
       const vreal term = few ? read_clipped(plain, in, from) : read_vector(plain, in, from);
       if (how == ARGMAX) {
-        const vmask beats = (vmask)(~(term <= total[i]) & (total[i] == total[i]));
-        best_place[i] = v_select(beats, place, best_place[i]);
-        total[i] = v_select(beats, term, total[i]);
+        keep_first_maximum(&total[i], &best_place[i], term, place);
       } else {
         total[i] = combine(how, total[i], term);
       }

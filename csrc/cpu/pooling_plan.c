@@ -11,6 +11,8 @@ enum {
   WIDEST_WINDOW = 1 << 15,  // elements of a folded row under one window
   MOST_PIXEL_TERMS = 16,    // more are more streams than a prefetcher follows
   EXACT_PLACES = 1 << 24,   // the whole numbers that a float holds
+  LARGEST_PLANE = 1024,     // cells, each of which TWI_BY_PLANES makes a vector
+  PLANE_OVERRUN = 4,        // vectors that a transposition may write past its tile
   MOST_PARTIAL_RESULTS = 1 << 14,
 };
 
@@ -111,9 +113,7 @@ static void plan_pixels(const twi_pooling *p, twi_pooling_plan *plan, int64_t ro
 static bool pixels_pay(const twi_pooling *p) {
   const twi_window_axis *axes = p->axes;
   const int64_t rows = cells_read(&axes[1]), columns = cells_read(&axes[2]);
-  const bool is_flat =
-      axes[0].size == 1 && axes[0].windows == 1 && !axes[0].pad && axes[0].kernel == 1;
-  if (!is_flat || rows * columns > MOST_PIXEL_TERMS) return false;
+  if (!twi_is_unused(&axes[0]) || rows * columns > MOST_PIXEL_TERMS) return false;
   return rows * columns <= (rows + 2) * twi_min(axes[2].stride, columns) + columns + 2;
 }
 
@@ -139,12 +139,9 @@ static double plan_rows(const twi_pooling *p, bool records, twi_pooling_plan *pl
   const bool by_pixel = axis->stride > 1 && channels > 1;
   const int64_t spots =
       by_pixel ? tiling->columns * vectors_for(p, channels) : vectors_for(p, width);
-  const int64_t loads = channels > 1 ? 1 : axis->stride <= 2 ? axis->stride : 2 * lanes_of(p);
-  const int64_t direct = spots * axis->kernel * loads;
-  const int64_t decimated = vectors_for(p, span) * (axis->kernel + 1) + spots * loads;
-  tiling->decimates = channels == 1 && axis->stride > 2 && !records && decimated < direct;
-  const double cost = (double)(8 + (rows_read(p) + 1) * vectors_for(p, span) + 2 * spots +
-                               (tiling->decimates ? decimated : direct));
+  const int64_t per_tap = channels > 1 ? 1 : axis->stride <= 2 ? axis->stride : 3;
+  const double cost = (double)(8 + (rows_read(p) + 1) * vectors_for(p, span) +
+                               spots * (2 + axis->kernel * per_tap));
   tiling->pitch = whole_vectors(p, span);
   tiling->all_rows = p->planes * p->axes[0].windows * p->axes[1].windows;
   cut_rows(p, plan, tiling->pitch, cost);
@@ -154,10 +151,8 @@ static double plan_rows(const twi_pooling *p, bool records, twi_pooling_plan *pl
   const int64_t results = tiling->rows * width + lanes_of(p);
   const bool has_tables = records || p->type == TW_POOL_AVG;
   tiling->folded_count = tiling->rows * tiling->pitch + overrun + lanes_of(p);
-  if (tiling->decimates) tiling->folded_count += TWI_SWEEP_VECTORS * lanes_of(p) + axis->kernel;
   reserve(plan, tiling->folded_count, size);
   tiling->folded_places = records ? reserve(plan, tiling->folded_count, size) : 0;
-  tiling->reduced = tiling->decimates ? reserve(plan, tiling->folded_count, size) : 0;
   tiling->results = reserve(plan, results, size);
   tiling->result_places = records ? reserve(plan, results, size) : 0;
   tiling->column_table = has_tables ? reserve(plan, width + lanes_of(p), size) : 0;
@@ -219,7 +214,8 @@ static int64_t windows_per_cell(const twi_pooling *p) {
 }
 
 static bool collecting_pays(const twi_pooling *p) {
-  return windows_per_cell(p) <= TWI_MOST_COLLECTED && twi_record_dtype(p) == TW_INT32;
+  return windows_per_cell(p) <= TWI_MOST_COLLECTED &&
+         (p->type != TW_POOL_MAX || twi_record_dtype(p) == TW_INT32);
 }
 
 static void plan_spreading(const twi_pooling *p, twi_pooling_plan *plan) {
@@ -244,13 +240,11 @@ static void plan_spreading(const twi_pooling *p, twi_pooling_plan *plan) {
   const double cost = 8 + rows * (double)(8 + vectors_for(p, tiling->pitch)) +
                       (double)sums * (double)taps + (double)(2 * vectors_for(p, width));
   tiling->all_rows = p->planes * p->axes[0].size * p->axes[1].size;
-  cut_rows(p, plan, twi_max(tiling->pitch, width), cost);
-  align_to_planes(plan, p->axes[0].size * p->axes[1].size);
+  cut_rows(p, plan, twi_max(tiling->pitch, width / 2), cost);
 
   tiling->folded_count = tiling->rows * tiling->pitch + lanes;
   reserve(plan, tiling->folded_count, size);
-  tiling->results = reserve(plan, tiling->rows * width + 2 * lanes, size);
-  tiling->result_places = reserve(plan, p->power > 1 ? tiling->rows * width + lanes : 0, size);
+  tiling->results = reserve(plan, width + lanes, size);
   tiling->column_table = reserve(plan, tiling->pitch, size);
   tiling->row_table = reserve(plan, tiling->rows, sizeof(int64_t));
   tiling->steps = reserve(plan, segments, sizeof(twi_segment));
@@ -263,7 +257,8 @@ static void plan_routing(const twi_pooling *p, bool adds, twi_pooling_plan *plan
   const int64_t inputs = twi_plane_inputs(p), layer = inputs / axis->size;
   const int64_t band = BAND_BYTES / real_size(p);
   // Windows that straddle two bands are looked at for both, so those should be few.
-  const int64_t least = axis->windows > 1 ? 4 * axis->kernel : 1;
+  // Every band looks at a single window's outputs, so it should have at least as many cells.
+  const int64_t least = axis->windows > 1 ? 4 * axis->kernel : twi_plane_outputs(p) / layer + 1;
   const int64_t thickness = twi_min(twi_max(band / layer, least), axis->size);
   plan->method = TWI_BY_ROUTING;
   plan->routing.axis = first;
@@ -277,6 +272,63 @@ static void plan_routing(const twi_pooling *p, bool adds, twi_pooling_plan *plan
   set_work(plan, cost);
   if (adds || twi_is_half(p->dtype))
     reserve(plan, plan->routing.planes * thickness * layer, real_size(p));
+}
+
+// ---- By planes, in both directions
+
+// For a vector's worth of planes.
+typedef struct plane_costs {
+  int64_t cost, most_vectors, steps;
+} plane_costs;
+
+static plane_costs measure_planes(const twi_pooling *p, bool backward) {
+  int64_t vectors = backward ? twi_plane_outputs(p) : twi_plane_inputs(p);
+  plane_costs all = {3 * vectors, twi_max(vectors, lanes_of(p)), 0};
+  for (int i = 3; i >= 0; i--) {
+    const twi_window_axis axis = twi_pooling_axis(p, i);
+    if (twi_is_unused(&axis)) continue;
+    const int64_t lines = vectors / (backward ? axis.windows : axis.size);
+    const int64_t results = backward ? axis.size : axis.windows;
+    vectors = lines * results;
+    all.cost += vectors + lines * axis.windows * cells_read(&axis) / 2;
+    all.most_vectors = twi_max(all.most_vectors, vectors);
+    all.steps += results;
+  }
+  all.cost += 2 * vectors;
+  return all;
+}
+
+// The share of another method's cost below which this one is faster, as measured.
+static double break_even(const twi_pooling *p, const twi_pooling_plan *plan) {
+  if (plan->method == TWI_BY_PIXELS || plan->method == TWI_BY_COLLECTING) return 0;
+  if (plan->method == TWI_BY_ROUTING) return 0;
+  if (plan->pass != TWI_POOLING_FORWARD) return 1.5;
+  if (twi_plane_outputs(p) == 1) return 0;
+  return p->type == TW_POOL_MAX ? 0.5 : 0.85;
+}
+
+// Replaces the plan if that pays.
+static void consider_planes(const twi_pooling *p, twi_pooling_plan *plan) {
+  const int64_t inputs = twi_plane_inputs(p), outputs = twi_plane_outputs(p);
+  if (!inputs || twi_max(inputs, outputs) > LARGEST_PLANE) return;
+  const plane_costs each = measure_planes(p, plan->pass == TWI_POOLING_BACKWARD);
+  const int64_t all_groups = vectors_for(p, p->planes);
+  const double cost = (double)each.cost * (double)all_groups;
+  if (each.most_vectors > LARGEST_PLANE || cost >= break_even(p, plan) * (double)plan->work) return;
+
+  const int64_t groups =
+      twi_min(twi_max(2 * TILE_BYTES / V_BYTES / each.most_vectors, 1), all_groups);
+  plan->method = TWI_BY_PLANES;
+  plan->planes.groups = groups;
+  plan->planes.tile_vectors = groups * each.most_vectors + PLANE_OVERRUN;
+  plan->planes.steps = twi_max(each.steps, 1);
+  plan->items = twi_ceil_div(all_groups, groups);
+  plan->chunk = per_chunk((double)(each.cost * groups));
+  set_work(plan, cost);
+  plan->worker_bytes = plan->scratch_bytes = 0;
+  const int64_t tiles = plan->pass == TWI_POOLING_RECORD ? 4 : 2;
+  const int64_t divisors = p->type == TW_POOL_AVG ? vectors_for(p, outputs) + 1 : 0;
+  reserve(plan, tiles * plan->planes.tile_vectors + divisors, V_BYTES);
 }
 
 void TWI_ISA(twi_cpu_plan_pooling)(const twi_pooling *pooling, twi_pooling_pass pass, bool adds,
@@ -295,6 +347,7 @@ void TWI_ISA(twi_cpu_plan_pooling)(const twi_pooling *pooling, twi_pooling_pass 
   } else {
     plan_spreading(pooling, plan);
   }
+  consider_planes(pooling, plan);
   if (plan->worker_bytes)
     plan->scratch_bytes =
         twi_mul_saturated(plan->worker_bytes, plan->items > plan->chunk ? threads : 1);

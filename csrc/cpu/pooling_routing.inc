@@ -26,6 +26,22 @@ TWI_INLINE void route_as(bool is_narrow, real *sums, int64_t origin, int64_t siz
   *shared = ahead;
 }
 
+// Neighbouring windows often share their maximum, and an addition there waits for the one before.
+// So small planes take turns.
+enum { PLANES_IN_TURN = 4 };
+
+static void route_planes(real *sums, int64_t inputs, const int32_t *record, const real *grads,
+                         int64_t outputs, prefetcher *shared) {
+  prefetcher ahead = *shared;
+  for (int64_t i = 0; i < outputs; i++) {
+    if (!(i % (ROUTED_AT_ONCE / PLANES_IN_TURN))) prefetch_step(&ahead);
+    UNROLLED for (int j = 0; j < PLANES_IN_TURN; j++)
+        route_one(true, sums + j * inputs, 0, inputs, (const char *)(record + j * outputs),
+                  grads + j * outputs, i);
+  }
+  *shared = ahead;
+}
+
 // The same for outputs [at, end), of any dtype.
 static void route(const twi_pooling_job *job, real *sums, int64_t origin, int64_t size, int64_t at,
                   int64_t end, prefetcher *ahead) {
@@ -70,7 +86,13 @@ static void route_items(void *argument, int64_t begin, int64_t end, int32_t work
     prefetcher ahead = {(uintptr_t)(job->target + (at + planes * size) * twi_dtype_size(p->dtype)),
                         lines};
     memset(sums, 0, (size_t)(planes * size) * sizeof *sums);
-    for (int64_t i = 0; i < planes; i++) {
+    int64_t i = 0;
+    for (; p->dtype == REAL_DTYPE && i + PLANES_IN_TURN <= planes; i += PLANES_IN_TURN) {
+      const int64_t plane = (first_plane + i) * outputs;
+      route_planes(sums + i * size, size, (const int32_t *)job->record + plane,
+                   (const real *)job->output_grad + plane, outputs, &ahead);
+    }
+    for (; i < planes; i++) {
       const int64_t plane = (first_plane + i) * outputs;
       route(job, sums + i * size, origin, size, plane + from, plane + to, &ahead);
     }

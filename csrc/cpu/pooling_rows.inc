@@ -14,7 +14,7 @@ typedef struct tile {
   bool in_place;           // a fold of one row may be left where it is in the data
   const real *source;      // the folded rows, wherever they are
   real *scratch, *folded;  // the second is placed so that the data in each row is aligned
-  real *folded_places, *reduced, *results, *result_places;
+  real *folded_places, *results, *result_places;
   real *column_table;  // by element: an average's divisor, or the place where the window starts
   real *row_divisors;
   int64_t *row_origins;  // the offset in the plane from which a row's places count
@@ -61,7 +61,6 @@ static void prepare_tile(const twi_pooling_job *job, tile *t, int64_t first_colu
     fill_vectors(t->scratch, identity_of(how), tiling->folded_count);
   t->folded = t->scratch + (-t->margin & (LANES - 1));
   t->in_place = tiling->rows == 1 && !t->has_margins && how != ARGMAX && is_plain(t->in);
-  if (tiling->decimates) fill_vectors(t->reduced, 0, tiling->folded_count);
   if (how == ARGMAX) {
     fill_vectors(t->folded_places, NOWHERE, tiling->folded_count);
     real *entry = t->column_table;
@@ -147,40 +146,61 @@ static void fold_tile(const twi_pooling_job *job, tile *t, row_cursor *cursor, i
 // How far apart the windows in a vector's lanes start.
 typedef enum spacing { ADJACENT, EVERY_OTHER, STRIDED } spacing;
 
-TWI_INLINE vreal load_spaced(spacing apart, const real *source, int64_t stride) {
-  if (apart == ADJACENT) return v_load(source);
-  if (apart == STRIDED) return v_load_strided(source, stride);
-  return v_evens(v_load(source), v_load(source + LANES));
+// For the first two spacings.
+TWI_INLINE vreal load_spaced(spacing apart, const real *source) {
+  return apart == ADJACENT ? v_load(source) : v_evens(v_load(source), v_load(source + LANES));
 }
 
 TWI_INLINE vreal in_order(spacing apart, vreal v) {
   return apart == EVERY_OTHER ? v_order_evens(v) : v;
 }
 
+// Lowers `least` to `place` where `value` is its window's maximum.
+TWI_INLINE vreal least_place(vreal least, vreal maxima, vreal value, vreal place) {
+  return v_min((vreal)((vmask)place | ~((value == maxima) | (value != value))), least);
+}
+
 // The least place at which the windows of a spot hold their maxima.
 TWI_INLINE vreal find_places(spacing apart, const real *values, const real *places, vreal maxima,
                              int64_t reach, int64_t channels, int64_t stride) {
   vreal least = v_splat(NOWHERE), shift = {0};
-  for (int64_t tap = 0; tap < reach; tap += channels, shift += (real)channels) {
-    const vreal value = load_spaced(apart, values + tap, stride);
-    const vmask holds = (vmask)((value == maxima) | (value != value));
-    const vreal place = load_spaced(apart, places + tap, stride) + shift;
-    least = v_min((vreal)((vmask)place | ~holds), least);
+  for (int64_t tap = 0; apart != STRIDED && tap < reach; tap += channels, shift += (real)channels) {
+    least = least_place(least, maxima, load_spaced(apart, values + tap),
+                        load_spaced(apart, places + tap) + shift);
+  }
+  for (int64_t tap = 0; apart == STRIDED && tap < reach; tap += COLUMNS) {
+    vreal value[COLUMNS], place[COLUMNS];
+    load_columns(value, values + tap, stride);
+    load_columns(place, places + tap, stride);
+    UNROLLED for (int i = 0; i < COLUMNS; i++, shift += 1) {
+      if (tap + i < reach) least = least_place(least, maxima, value[i], place[i] + shift);
+    }
   }
   return least;
+}
+
+// Of the first `count` columns, or of all if there are fewer.
+TWI_INLINE vreal reduce_columns(reduction how, const real *source, int64_t stride, int64_t count) {
+  vreal columns[COLUMNS];
+  load_columns(columns, source, stride);
+  UNROLLED for (int i = 1; i < COLUMNS; i++) {
+    if (i < count) columns[0] = combine(how, columns[0], columns[i]);
+  }
+  return columns[0];
 }
 
 // One sweep over a tile: `source` is its folded rows, and `target` has room for a vector more.
 typedef struct sweep {
   const real *source;
   real *target;
-  int64_t rows, kernel;
+  int64_t rows;
   prefetcher ahead;
 } sweep;
 
 TWI_INLINE void sweep_as(reduction how, spacing apart, const twi_pooling *p, const tile *t,
                          sweep s) {
-  const int64_t channels = p->channels, stride = p->axes[2].stride, reach = s.kernel * channels;
+  const int64_t channels = p->channels, stride = p->axes[2].stride,
+                reach = p->axes[2].kernel * channels;
   const real *column_table = t->column_table, *row_divisors = t->row_divisors;
   const bool averages = how == SUM && p->type == TW_POOL_AVG;
   const int count = how == ARGMAX || apart == STRIDED ? 1 : TWI_SWEEP_VECTORS;
@@ -194,12 +214,15 @@ TWI_INLINE void sweep_as(reduction how, spacing apart, const twi_pooling *p, con
     vreal total[TWI_SWEEP_VECTORS];
     for (int i = 0; i < count; i++) {
       sources[i] = s.source + spots[i].source;
-      total[i] = load_spaced(apart, sources[i], stride);
+      total[i] = apart == STRIDED ? reduce_columns(how, sources[i], stride, reach)
+                                  : load_spaced(apart, sources[i]);
     }
-    for (int64_t tap = channels; tap < reach; tap += channels) {
+    for (int64_t tap = channels; apart != STRIDED && tap < reach; tap += channels) {
       for (int i = 0; i < count; i++)
-        total[i] = combine(how, total[i], load_spaced(apart, sources[i] + tap, stride));
+        total[i] = combine(how, total[i], load_spaced(apart, sources[i] + tap));
     }
+    for (int64_t tap = COLUMNS; apart == STRIDED && tap < reach; tap += COLUMNS)
+      total[0] = combine(how, total[0], reduce_columns(how, sources[0] + tap, stride, reach - tap));
     if (how == ARGMAX) {
       const vreal places = find_places(apart, sources[0], t->folded_places + spots->source,
                                        total[0], reach, channels, stride);
@@ -227,16 +250,6 @@ TWI_INLINE void sweep_any_spacing(reduction how, const twi_pooling *p, const til
 static __attribute__((noinline)) void run_sweep(const twi_pooling_job *job, const tile *t,
                                                 sweep *s) {
   const twi_pooling *p = job->pooling;
-  if (job->plan->tiling.decimates) {
-    const reader in = {(const char *)s->source, INT64_MAX, REAL_DTYPE, 1};
-    const fold every_window = {.values = t->reduced,
-                               .length = s->rows * job->plan->tiling.pitch,
-                               .count = 1,
-                               .set = {1, 0, s->kernel, 1, 0, 0}};
-    run_folds(t->how, &in, &every_window);
-    s->source = t->reduced;
-    s->kernel = 1;
-  }
   switch (t->how) {
     case SUM: sweep_any_spacing(SUM, p, t, s); break;
     case MAX: sweep_any_spacing(MAX, p, t, s); break;
@@ -244,30 +257,7 @@ static __attribute__((noinline)) void run_sweep(const twi_pooling_job *job, cons
   }
 }
 
-// ---- Results
-
-// Dividing a float's bits by 3 divides its exponent, which gives Newton's method a start within 6%.
-TWI_INLINE vreal cube_root(vreal v) {
-  const bool is_single = REAL_DTYPE == TW_FLOAT32;
-  const vmask sign = (vmask)v & (vmask)v_splat((real)-0.0);
-  const vreal size = (vreal)((vmask)v ^ sign);
-  const vmask is_tiny = (vmask)(size < (real)0x1p-100);
-  const vreal cube = v_select(is_tiny, size * (real)0x1p60, size);
-  const int32_t bias = is_single ? (127 << 23) / 3 * 2 : (1023 << 20) / 3 * 2;
-  const vf32 third = __builtin_convertvector((vi32)cube, vf32) * (1.0f / 3);
-  vreal root = (vreal)(__builtin_convertvector(third, vi32) + bias);
-  for (int i = 0; i < (is_single ? 3 : 4); i++)
-    root += (cube / (root * root) - root) * ((real)1 / 3);
-  root = v_select(is_tiny, root * (real)0x1p-20, root);
-  return v_select((vmask)((size > 0) & (size < (real)INFINITY)), (vreal)((vmask)root | sign), v);
-}
-
-static void take_roots(real *sums, int64_t count, int32_t power) {
-  for (int64_t i = 0; i < count; i += LANES) {
-    const vreal sum = v_load(sums + i);
-    v_store(sums + i, power == 2 ? v_sqrt(sum) : cube_root(sum));
-  }
-}
+// ---- Walking the tiles
 
 // How many cache lines of new data the next tile reads, for each step of this one's sweep.
 static int64_t lines_ahead(const twi_pooling_job *job, const tile *t) {
@@ -301,7 +291,6 @@ static void pool_tiles(const twi_pooling_job *job, tile *t, int64_t first_row, i
     sweep s = {t->source,
                is_direct ? (real *)job->target + at : t->results,
                rows,
-               p->axes[2].kernel,
                {(uintptr_t)job->data + (uintptr_t)(next * twi_dtype_size(p->dtype)), lines}};
     run_sweep(job, t, &s);
     if (p->power > 1) take_roots(t->results, rows * width, p->power);
@@ -343,7 +332,6 @@ static void pool_blocks(void *argument, int64_t begin, int64_t end, int32_t work
       .spans_planes = tiling->rows >= 2 * axes[0].windows * axes[1].windows,
       .scratch = (real *)scratch,
       .folded_places = (real *)(scratch + tiling->folded_places),
-      .reduced = (real *)(scratch + tiling->reduced),
       .results = (real *)(scratch + tiling->results),
       .result_places = (real *)(scratch + tiling->result_places),
       .column_table = (real *)(scratch + tiling->column_table),

@@ -54,6 +54,8 @@ TWI_INLINE vreal reduce_run(reduction how, bool plain, reader in, int64_t at, in
     total =
         v_select(first_lanes(count % LANES), read_clipped(plain, in, end - count % LANES), total);
   for (; plain && at + 4 * LANES <= end; at += 4 * LANES) {
+    for (int i = 0; i < 4 * V_BYTES; i += TWI_CACHE_LINE)
+      prefetch_beyond((const real *)in.data + at, 2048 + i);
     const vreal low = combine(how, read_vector(plain, in, at), read_vector(plain, in, at + LANES));
     const vreal high = combine(how, read_vector(plain, in, at + 2 * LANES),
                                read_vector(plain, in, at + 3 * LANES));
@@ -61,6 +63,30 @@ TWI_INLINE vreal reduce_run(reduction how, bool plain, reader in, int64_t at, in
   }
   for (; at + LANES <= end; at += LANES) total = combine(how, total, read_vector(plain, in, at));
   return total;
+}
+
+// Lane i of the result is for the run at source + i * step. Reads whole vectors.
+TWI_INLINE vreal reduce_short_runs(reduction how, const real *source, int64_t count, int64_t step) {
+  const int64_t last = (count - 1) & -(int64_t)LANES;
+  vreal totals[LANES];
+  UNROLLED for (int i = 0; i < LANES; i++) totals[i] =
+      with_identity_after(how, count - last, v_load(source + i * step + last));
+  prefetcher ahead = {(uintptr_t)source + 4096, LANES * V_BYTES / TWI_CACHE_LINE};
+  prefetch_step(&ahead);
+  for (int64_t at = 0; at < last; at += LANES) {
+    prefetch_step(&ahead);
+    UNROLLED for (int i = 0; i < LANES; i++) totals[i] =
+        combine(how, totals[i], v_load(source + i * step + at));
+  }
+  UNROLLED for (int stage = 0; stage < __builtin_ctz(LANES); stage++) {
+    const int run = 1 << stage;
+    UNROLLED for (int i = 0; i < LANES; i++) {
+      if (i % (2 * run)) continue;
+      exchange_runs(&totals[i], &totals[i + run], run);
+      totals[i] = combine(how, totals[i], totals[i + run]);
+    }
+  }
+  return totals[0];
 }
 
 TWI_INLINE double reduce_box(reduction how, bool plain, reader in, box b) {
@@ -87,7 +113,14 @@ TWI_INLINE double reduce_box(reduction how, bool plain, reader in, box b) {
 TWI_INLINE void reduce_boxes_as(reduction how, bool plain, reader in, box b, int64_t step,
                                 int64_t count, double *totals) {
   if (b.slices == 1 && b.rows == 1 && b.pixels <= RUN_TERMS) {
-    for (int64_t i = 0; i < count; i++, b.at += step)
+    int64_t i = 0;
+    for (; plain && b.pixels <= 32 * LANES && i + LANES <= count &&
+           b.at + LANES * step + b.pixels + LANES <= in.count;
+         i += LANES, b.at += LANES * step) {
+      const vreal results = reduce_short_runs(how, (const real *)in.data + b.at, b.pixels, step);
+      for (int lane = 0; lane < LANES; lane++) totals[i + lane] = results[lane];
+    }
+    for (; i < count; i++, b.at += step)
       totals[i] = reduce_lanes(how, reduce_run(how, plain, in, b.at, b.pixels));
   } else {
     for (int64_t i = 0; i < count; i++, b.at += step) totals[i] = reduce_box(how, plain, in, b);

@@ -14,6 +14,7 @@ static const char *const layout_names[] = {"NCW", "NCHW", "NCDHW", "NWC", "NHWC"
 
 typedef struct pooling_state {
   twi_pooling pooling;  // first, because the GPU kernels read it as the whole state
+  twi_pooling for_backward;
   twi_pooling_plan forward, backward;
   int64_t record_bytes;  // at the start of the scratch, when backward has to make its own record
 } pooling_state;
@@ -178,9 +179,9 @@ static tw_status describe(twi_call *call, twi_pooling *pooling, int64_t *shape, 
 
 // ---- Forward
 
-static void plan_pass(twi_call *call, twi_pooling_pass pass, twi_pooling_plan *plan) {
-  TWI_KERNEL(call->team.isa, twi_cpu_plan_pooling)(&TWI_STATE(call, pooling_state)->pooling, pass,
-                                                   call->context->req == TW_REQ_ADD,
+static void plan_pass(twi_call *call, const twi_pooling *pooling, twi_pooling_pass pass,
+                      twi_pooling_plan *plan) {
+  TWI_KERNEL(call->team.isa, twi_cpu_plan_pooling)(pooling, pass, call->context->req == TW_REQ_ADD,
                                                    call->team.threads, plan);
   call->scratch_bytes = twi_max(call->scratch_bytes, plan->scratch_bytes);
   call->extra_work = twi_add_saturated(call->extra_work, plan->work);
@@ -199,7 +200,8 @@ static tw_status infer_forward(twi_call *call, bool records) {
     twi_add_output(call, TW_INT32, 1, &(int64_t){0});
   }
   if (count)
-    plan_pass(call, finds_maxima ? TWI_POOLING_RECORD : TWI_POOLING_FORWARD, &state->forward);
+    plan_pass(call, &state->pooling, finds_maxima ? TWI_POOLING_RECORD : TWI_POOLING_FORWARD,
+              &state->forward);
   return TW_OK;
 }
 
@@ -235,6 +237,20 @@ static tw_status take_pooled_input(twi_call *call, int32_t input, const int64_t 
   return twi_check_head(call, input, shape, call->inputs[DATA].ndim);
 }
 
+// Where windows tile a single axis, as a global pooling's do, the planes are as good as one long
+// row. A record counts from the start of each plane, so a max pooling keeps them apart.
+static twi_pooling with_planes_joined(twi_pooling pooling) {
+  twi_window_axis *axis = &pooling.axes[2];
+  const bool tiles =
+      !axis->pad && axis->kernel == axis->stride && axis->size == axis->windows * axis->stride;
+  const bool has_one_axis = twi_is_unused(&pooling.axes[1]) && pooling.channels == 1;
+  if (pooling.type == TW_POOL_MAX || !tiles || !has_one_axis) return pooling;
+  axis->size *= pooling.planes;
+  axis->windows *= pooling.planes;
+  pooling.planes = 1;
+  return pooling;
+}
+
 static tw_status infer_backward(twi_call *call) {
   pooling_state *state = TWI_STATE(call, pooling_state);
   const twi_pooling *pooling = &state->pooling;
@@ -250,10 +266,11 @@ static tw_status infer_backward(twi_call *call) {
   twi_add_output(call, pooling->dtype, data->ndim, data->shape);
   if (!data->count || !twi_is_present(&call->inputs[OUTPUT_GRAD])) return TW_OK;
 
-  plan_pass(call, TWI_POOLING_BACKWARD, &state->backward);
+  state->for_backward = with_planes_joined(*pooling);
+  plan_pass(call, &state->for_backward, TWI_POOLING_BACKWARD, &state->backward);
   state->record_bytes = 0;
   if (pooling->type == TW_POOL_MAX && !twi_is_present(&call->inputs[RECORD])) {
-    plan_pass(call, TWI_POOLING_RECORD, &state->forward);
+    plan_pass(call, pooling, TWI_POOLING_RECORD, &state->forward);
     const int64_t bytes = count * twi_dtype_size(twi_record_dtype(pooling));
     state->record_bytes = twi_add_saturated(bytes, -bytes & (TWI_CACHE_LINE - 1));
     call->scratch_bytes = twi_add_saturated(call->scratch_bytes, state->record_bytes);
@@ -266,7 +283,7 @@ static tw_status backward_on_cpu(twi_call *call) {
   if (!twi_is_present(&call->inputs[OUTPUT_GRAD]))
     return twi_copy_or_clear(call, &call->outputs[0], NULL);
   twi_pooling_job job = {
-      .pooling = &state->pooling,
+      .pooling = &state->for_backward,
       .data = call->inputs[DATA].data,
       .output = call->inputs[OUTPUT].data,
       .output_grad = call->inputs[OUTPUT_GRAD].data,

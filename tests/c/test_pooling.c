@@ -239,10 +239,11 @@ static problem random_problem(void) {
   p.batch = between(1, 2);
   p.channels = between(1, p.channels_last && !between(0, 2) ? 70 : 4);
   const int64_t longest = (p.rank == 1 ? 200 : p.rank == 2 ? 40 : 10) / (p.channels > 4 ? 2 : 1);
-  const bool is_whole = !between(0, 7);
+  const bool is_whole = !between(0, 7), has_small_planes = p.channels <= 4 && !between(0, 2);
+  if (has_small_planes) p.batch = between(2, 20);
   for (int i = 0; i < 3; i++) {
     const bool is_used = i >= 3 - p.rank;
-    p.size[i] = is_used ? between(1, longest) : 1;
+    p.size[i] = is_used ? between(1, has_small_planes ? longest / 3 : longest) : 1;
     p.pad[i] =
         is_used && !is_whole && p.convention != TW_POOLING_SAME ? twi_max(between(-2, 3), 0) : 0;
     const int64_t padded = p.size[i] + 2 * p.pad[i];
@@ -271,6 +272,10 @@ static const problem large_problems[] = {
     {2, true, 2, 1027, {1, 6, 6}, {1, 6, 6}, {1, 1, 1}, {0, 0, 0}, .power = 1},
     {1, true, 1, 17000, {1, 1, 3}, {1, 1, 2}, {1, 1, 1}, {0, 0, 2}, .power = 1},
     {2, true, 2, 70, {1, 5, 300}, {1, 3, 3}, {1, 2, 2}, {0, 1, 4}, .power = 1},
+    {2, false, 9, 70, {1, 7, 7}, {1, 7, 7}, {1, 1, 1}, {0, 0, 0}, .power = 1},
+    {1, false, 1, 3, {1, 1, 30000}, {1, 1, 50}, {1, 1, 21}, {0, 0, 13}, .power = 1},
+    {1, false, 1, 1, {1, 1, 5000}, {1, 1, 4990}, {1, 1, 1}, {0, 0, 0}, .power = 1},
+    {1, false, 5, 40, {1, 1, 1300}, {1, 1, 4}, {1, 1, 4}, {0, 0, 0}, .power = 1},
     {3, false, 1, 1, {30, 30, 20}, {3, 2, 2}, {2, 2, 1}, {1, 0, 0}, .power = 1},
 };
 
@@ -308,6 +313,23 @@ static void test_scratch_does_not_grow_with_the_batch(void) {
   }
 }
 
+static void test_scratch_does_not_grow_with_a_kernel_that_is_mostly_padding(void) {
+  tw_pooling_params params;
+  tw_pooling_params_init(&params, sizeof params);
+  params.kernel = tw_single(4096);
+  params.pad = tw_single(2048);
+  params.pool_type = TW_POOL_SUM;
+  params.layout = TW_NWC;
+  float never_read;
+  const tw_tensor inputs[] = {tw_cpu_tensor(&never_read, TW_FLOAT32, SHAPE(1, 1, 1000000)),
+                              {0},
+                              tw_cpu_tensor(&never_read, TW_FLOAT32, SHAPE(1, 2, 1000000))};
+  int64_t bytes;
+  CHECK_OK(tw_workspace_size(tw_op_find("_backward_pooling"), &params, inputs, 3, NULL, 0, &bytes,
+                             NULL));
+  CHECK(bytes <= 4 * 2 * 1000000 * (int64_t)sizeof(float));
+}
+
 // An argument replaces the number of random problems.
 int main(int argc, char **argv) {
   CHECK_OK(tw_set_num_threads(2));
@@ -325,5 +347,6 @@ int main(int argc, char **argv) {
   }
   test_a_wrong_record_writes_nothing_outside();
   test_scratch_does_not_grow_with_the_batch();
+  test_scratch_does_not_grow_with_a_kernel_that_is_mostly_padding();
   return 0;
 }
