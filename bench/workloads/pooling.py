@@ -109,8 +109,19 @@ class _Pooling:
             cost=Cost(4 * math.prod(self.shape), 4 * math.prod(self.pooled_shape)),
         )
 
+    def recording(self) -> Workload:
+        """The forward run of training, in which both sides keep where the maxima are."""
+        return Workload(
+            self.name("pooling recording"),
+            f"npx.vjp(npx.pooling, {self.arguments})[0]",
+            f"x = random{self.laid_out(self.shape)}",
+            {"torch": self.torch_code(f"{self.torch_call()}.detach()", "x", "x.requires_grad_()")},
+            cost=Cost(4 * math.prod(self.shape), 8 * math.prod(self.pooled_shape)),
+        )
+
     def backward(self) -> Workload:
         """Both sides have run forward, and kept where the maxima are."""
+        bytes_per_output = 8 if self.kind == "max" else 4
         return Workload(
             self.name("pooling backward"),
             Code("back(g)", f"y, back = npx.vjp(npx.pooling, {self.arguments})"),
@@ -122,7 +133,7 @@ class _Pooling:
                     f"x.requires_grad_()\ny = {self.torch_call()}",
                 )
             },
-            cost=Cost(4 * math.prod(self.pooled_shape), 4 * math.prod(self.shape)),
+            cost=Cost(bytes_per_output * math.prod(self.pooled_shape), 4 * math.prod(self.shape)),
         )
 
 
@@ -172,6 +183,8 @@ def workloads(scale: int) -> list[Workload]:
             runner=(_SMALL.command,),
         ),
         *(pooling.forward() for pooling in large),
+        *(pooling.recording() for pooling in large if pooling.kind == "max"),
         *(pooling.backward() for pooling in large),
         *(pooling.forward() for pooling in sweep),
+        *(pooling.backward() for pooling in sweep),
     ]
