@@ -4,10 +4,15 @@
 #include "core/memory.h"
 #include "cpu/row.h"
 #include "cpu/simd.h"
+#include "cpu/transpose.h"
 
 // A row shorter than this costs more to start than to copy. A square tile of this side reuses
 // every cache line of a transposed source before it is evicted.
 enum { SHORT_ROW = 16, TILE_SIDE = 64 };
+
+// Where the source is contiguous across the rows, a tile of this many rows of this length is
+// transposed in a buffer. Its extra line spreads a column over the sets of the cache.
+enum { BUFFERED_ROWS = 128, BUFFERED_BYTES = 256, BUFFER_STEP = BUFFERED_BYTES + TWI_CACHE_LINE };
 
 typedef struct loop {
   int64_t count, target_step, source_step;  // steps in bytes
@@ -18,7 +23,9 @@ typedef struct copy_job {
   twi_row target, source;
   twi_write_mode mode;
   int32_t depth;
+  bool is_buffered;
   int64_t tile[2], tiles[2];
+  int64_t lead;  // the first tile of a row is this much shorter, so that the others start a line
   loop loops[TW_MAX_NDIM];
 } copy_job;
 
@@ -78,22 +85,58 @@ static int32_t denser_source_loop(const copy_job *job) {
   return best;
 }
 
-static void choose_tiles(copy_job *job, int64_t chunk_elements) {
-  const int32_t denser = denser_source_loop(job);
-  if (denser) swap_loops(job, 1, denser);
+static void choose_buffered_tiles(copy_job *job) {
+  const int64_t size = twi_dtype_size(job->target.dtype);
+  job->tile[0] = BUFFERED_BYTES / twi_dtype_size(job->source.dtype);
+  job->tile[1] = BUFFERED_ROWS;
+  if (job->loops[0].count > 2 * job->tile[0])
+    job->lead = (int64_t)((uintptr_t)job->target.data % TWI_CACHE_LINE) / size % job->tile[0];
+}
+
+static void choose_plain_tiles(copy_job *job, int64_t chunk_elements, bool is_transposed) {
   int64_t row = chunk_elements;
   if (job->loops[0].count < SHORT_ROW && job->loops[1].count > job->loops[0].count) {
     swap_loops(job, 0, 1);
     row = TWI_BLOCK;
-  } else if (denser) {
+  } else if (is_transposed) {
     row = job->loops[1].count < SHORT_ROW ? TWI_BLOCK : TILE_SIDE;
   }
   job->tile[0] = twi_min(job->loops[0].count, row);
-  job->tile[1] =
-      twi_min(job->loops[1].count, denser ? TILE_SIDE : twi_max(chunk_elements / job->tile[0], 1));
-  for (int i = 0; i < 2; i++) job->tiles[i] = twi_ceil_div(job->loops[i].count, job->tile[i]);
+  job->tile[1] = is_transposed ? TILE_SIDE : twi_max(chunk_elements / job->tile[0], 1);
+}
+
+static void choose_tiles(copy_job *job, int64_t chunk_elements) {
+  const int32_t denser = denser_source_loop(job);
+  if (denser) swap_loops(job, 1, denser);
+  job->lead = 0;
+  job->is_buffered = denser && job->loops[1].source_step == twi_dtype_size(job->source.dtype) &&
+                     twi_min(job->loops[0].count, job->loops[1].count) >= SHORT_ROW;
+  if (job->is_buffered) {
+    choose_buffered_tiles(job);
+  } else {
+    choose_plain_tiles(job, chunk_elements, denser);
+  }
+  for (int i = 0; i < 2; i++) {
+    job->tile[i] = twi_min(job->tile[i], job->loops[i].count);
+    job->tiles[i] = twi_ceil_div(job->loops[i].count + (i ? 0 : job->lead), job->tile[i]);
+  }
   job->target.step = job->loops[0].target_step;
   job->source.step = job->loops[0].source_step;
+}
+
+static __attribute__((noinline)) void copy_through_buffer(const copy_job *job, twi_row target,
+                                                          twi_row source, const int64_t *extent) {
+  _Alignas(TWI_CACHE_LINE) char buffer[BUFFERED_ROWS * BUFFER_STEP];
+  const int64_t size = twi_dtype_size(source.dtype), step = job->loops[1].target_step;
+  TWI_ISA(twi_transpose_tile)(buffer, BUFFER_STEP, source.data, source.step, extent[0], extent[1],
+                              size);
+  for (int64_t row = 0; row < extent[1]; row++) {
+    const twi_row to = {target.data + row * step, target.step, target.dtype};
+    for (int i = 0; job->mode != TWI_STREAM && i <= BUFFERED_BYTES; i += TWI_CACHE_LINE)
+      __builtin_prefetch((const void *)((uintptr_t)to.data + (uintptr_t)(4 * step + i)));
+    TWI_ISA(twi_transfer_row)(to, (twi_row){buffer + row * BUFFER_STEP, size, source.dtype},
+                              extent[0], job->mode);
+  }
 }
 
 static void copy_tiles(void *argument, int64_t begin, int64_t end, int32_t worker) {
@@ -107,11 +150,16 @@ static void copy_tiles(void *argument, int64_t begin, int64_t end, int32_t worke
       int64_t index = rest % places;
       rest /= places;
       if (i < 2) {
-        index *= job->tile[i];
-        extent[i] = twi_min(job->tile[i], job->loops[i].count - index);
+        const int64_t start = index * job->tile[i] - (i ? 0 : job->lead);
+        index = twi_max(start, 0);
+        extent[i] = twi_min(start + job->tile[i], job->loops[i].count) - index;
       }
       target.data += index * job->loops[i].target_step;
       source.data += index * job->loops[i].source_step;
+    }
+    if (job->is_buffered) {
+      copy_through_buffer(job, target, source, extent);
+      continue;
     }
     for (int64_t row = 0; row < extent[1]; row++) {
       TWI_ISA(twi_transfer_row)(target, source, extent[0], job->mode);
@@ -129,8 +177,10 @@ static tw_status copy_by_tiles(twi_team *team, const twi_array *target, const tw
   sort_axes(job, target, source);
   merge_axes(job);
   choose_tiles(job, chunk_elements);
-  const bool long_rows = job->tile[0] > TWI_BLOCK && !target->strides;
-  if (job->mode == TWI_STORE && long_rows &&
+  const bool whole_lines =
+      job->is_buffered ? job->loops[1].target_step % TWI_CACHE_LINE == 0 && job->tiles[0] > 2
+                       : job->tile[0] > TWI_BLOCK;
+  if (job->mode == TWI_STORE && whole_lines && !target->strides &&
       twi_streaming_pays(target->data, twi_array_bytes(target))) {
     job->mode = TWI_STREAM;
   }

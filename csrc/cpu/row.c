@@ -97,15 +97,21 @@ static void stream_row(void *target, const void *source, int64_t bytes) {
   if (done < bytes) memcpy(to + done, from + done, (size_t)(bytes - done));
 }
 
+TWI_INLINE void pick_every(int64_t nth, char *target, const char *source, int64_t count,
+                           int64_t size) {
+  for (int64_t i = 0; i < count; i++)
+    memcpy(target + i * size, source + nth * i * size, (size_t)size);
+}
+
 TWI_INLINE void move_loop(twi_row target, twi_row source, int64_t count, size_t size) {
   const int64_t step = (int64_t)size;
-  // Reversing and taking every other element are common, and vectorise with a constant step.
+  // Reversing and taking one channel of a few are common, and vectorise with a constant step.
   if (target.step == step && source.step == -step) {
-    for (int64_t i = 0; i < count; i++)
-      memcpy(target.data + i * step, source.data - i * step, size);
+    pick_every(-1, target.data, source.data, count, step);
   } else if (target.step == step && source.step == 2 * step) {
-    for (int64_t i = 0; i < count; i++)
-      memcpy(target.data + i * step, source.data + 2 * i * step, size);
+    pick_every(2, target.data, source.data, count, step);
+  } else if (target.step == step && source.step == 3 * step) {
+    pick_every(3, target.data, source.data, count, step);
   } else {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++)
