@@ -8,7 +8,7 @@ import numpy
 
 import pkg
 from bench.common import Timer, make_arrays, python_timer
-from bench.conventions.from_c import c_timer
+from bench.conventions.from_c import allocation_timer, c_timer
 from bench.workloads import Code, all_workloads, as_code
 from pkg.ffi import _pybind11
 from pkg.ffi.table import OPS
@@ -35,6 +35,9 @@ class Case:
             timers[name] = python_timer(self.code, {**arrays, **names})
         if from_c := c_timer(self.code, arrays):
             timers["C"] = from_c
+        if self.group == "operators":
+            result = eval(self.code.expression, {**arrays, "np": pkg.np, "npx": pkg.npx})
+            timers["allocation"] = allocation_timer(result)
         for name, (code, names) in self.others.items():
             timers[name] = python_timer(code, {**arrays, **names})
         return timers

@@ -30,6 +30,15 @@ _loops.time_run.argtypes = (
 _loops.time_bounds.argtypes = (c_void_p, c_void_p, c_void_p, c_int32, c_void_p, c_int64, c_int64)
 
 
+_time_allocation = ctypes.PyDLL(str(C_BUILD / "allocation.so")).time_allocation
+_time_allocation.restype, _time_allocation.argtypes = c_double, (ctypes.py_object, c_int64)
+
+
+def allocation_timer(result: Any) -> Timer:
+    """Of making an array, or a list of views, like `result` through NumPy's C API."""
+    return functools.partial(_time_allocation, result)
+
+
 class Call:
     """What an operator was called with. It keeps alive all that C points to."""
 

@@ -19,28 +19,27 @@ def _time(rounds: Rounds, name: str) -> str:
     return format_time(statistics.median(rounds[name])) if name in rounds else ""
 
 
-def _compare(
-    rounds: Rounds,
-    first: str,
-    second: str,
-    combine: Callable[[float, float], float],
-    show: Callable[[float], str],
-) -> str:
+def _ratio(rounds: Rounds, first: str, second: str) -> str:
     """Within each round, since the machine's speed drifts between them."""
-    if first not in rounds or second not in rounds:
+    if first not in rounds:
         return ""
-    return show(statistics.median(map(combine, rounds[first], rounds[second])))
+    return format_ratio(statistics.median(map(operator.truediv, rounds[first], rounds[second])))
+
+
+def _overhead(rounds: Rounds) -> str:
+    parts = zip(rounds["pybind11"], rounds["C"], rounds["allocation"], strict=True)
+    return f"{statistics.median(whole - c - made for whole, c, made in parts) * 1e9:.0f} ns"
 
 
 def _operators_table(group: Group) -> str:
-    contenders = ["ctypes", "cffi", "pybind11", "C", "NumPy"]
+    contenders = ["ctypes", "cffi", "pybind11", "NumPy", "C", "allocation"]
     ratios = [("ctypes", "cffi"), ("ctypes", "pybind11"), ("NumPy", "pybind11")]
-    rows = [["call", *contenders, "pybind11 - C", *(f"{a} / {b}" for a, b in ratios)]]
+    rows = [["call", *contenders, "overhead", *(f"{a} / {b}" for a, b in ratios)]]
     for name, rounds in group.items():
-        overhead = _compare(rounds, "pybind11", "C", operator.sub, format_time)
-        quotients = [_compare(rounds, a, b, operator.truediv, format_ratio) for a, b in ratios]
-        rows.append([name, *(_time(rounds, c) for c in contenders), overhead, *quotients])
-    return "Small calls. From C, the result's memory is already there.\n\n" + format_table(rows)
+        times = (_time(rounds, contender) for contender in contenders)
+        rows.append([name, *times, _overhead(rounds), *(_ratio(rounds, *pair) for pair in ratios)])
+    title = "Small calls. The overhead is pybind11 less C, less NumPy's allocation of the result."
+    return f"{title}\n\n{format_table(rows)}"
 
 
 def _keywords_table(group: Group) -> str:
@@ -51,6 +50,7 @@ def _keywords_table(group: Group) -> str:
 
 
 def _draw_chart(group: Group, path: Path) -> str:
+    import matplotlib
     from matplotlib.figure import Figure
 
     sizes = [int(size) for size in group]
@@ -71,7 +71,8 @@ def _draw_chart(group: Group, path: Path) -> str:
     axes.set(xlabel="float32 elements", ylabel="µs per call", title="npx.copy(x), one thread")
     axes.grid(alpha=0.3)
     axes.legend()
-    figure.savefig(path, dpi=110)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "twinops"}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
     close = [
         size
         for size, slow, fast in zip(sizes, medians["ctypes"], medians["pybind11"], strict=True)
@@ -90,7 +91,7 @@ def write(timings: dict[str, Group]) -> str:
     sections: dict[str, Callable[[Group], str]] = {
         "operators": _operators_table,
         "keywords": _keywords_table,
-        "sizes": lambda group: _draw_chart(group, RESULTS / "sizes.png"),
+        "sizes": lambda group: _draw_chart(group, RESULTS / "sizes.svg"),
     }
     parts = [make(timings[name]) for name, make in sections.items() if name in timings]
     return "\n\n".join([*parts, f"Medians on {machine}. Every round: {saved.relative_to(ROOT)}"])
