@@ -35,7 +35,8 @@ if(TWINOPS_PYBIND11)
     COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
     OUTPUT_VARIABLE pybind11_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_package(pybind11 CONFIG REQUIRED HINTS ${pybind11_folder})
-  pybind11_add_module(_pybind11 NO_EXTRAS module.cpp vectorcall.cpp device_array.cpp)
+  pybind11_add_module(_pybind11 NO_EXTRAS
+    module.cpp vectorcall.cpp device_array.cpp result_memory.cpp)
   target_compile_features(_pybind11 PRIVATE cxx_std_17)
   target_compile_options(_pybind11 PRIVATE -fno-strict-aliasing -fno-plt -fno-tree-vectorize)
   target_link_libraries(_pybind11 PRIVATE Python::NumPy)

@@ -44,8 +44,23 @@ class Arena {
   int64_t words_[kWords];
 };
 
+// Of an exact int with one digit, which saves a call into the interpreter.
+inline bool read_small_int(PyObject *value, int64_t *result) {
+  const auto *number = reinterpret_cast<PyLongObject *>(value);
+#if PY_VERSION_HEX >= 0x030c0000
+  if (!PyUnstable_Long_IsCompact(number)) return false;
+  *result = PyUnstable_Long_CompactValue(number);
+#else
+  const Py_ssize_t signed_length = Py_SIZE(value);
+  if (signed_length < -1 || signed_length > 1) return false;
+  *result = signed_length ? signed_length * number->ob_digit[0] : 0;
+#endif
+  return true;
+}
+
 inline bool read_int(PyObject *value, int64_t *result) {
   if (!PyLong_CheckExact(value)) return false;
+  if (read_small_int(value, result)) return true;
   int overflow;
   *result = PyLong_AsLongLongAndOverflow(value, &overflow);
   return !overflow && *result != TW_NO_INT;
@@ -71,6 +86,7 @@ inline bool read_scalar(PyObject *value, tw_scalar *result) {
   if (!PyLong_CheckExact(value) && !PyBool_Check(value)) return false;
   int overflow;
   result->kind = PyBool_Check(value) ? TW_SCALAR_BOOL : TW_SCALAR_INT;
+  if (read_small_int(value, &result->as.i)) return true;
   result->as.i = PyLong_AsLongLongAndOverflow(value, &overflow);
   if (overflow <= 0) return !overflow;
   result->kind = TW_SCALAR_UINT;
@@ -204,6 +220,7 @@ struct Frame {
   PyObject *whole = nullptr;  // the array that a split cuts; it may be of any dtype
   tw_tensor *outputs = nullptr;
   Py_ssize_t output_count = 0;
+  bool lacks_outputs = false;  // None in the tuple `out` asks for a new array
   PyThreadState *released = nullptr;
   PyObject *results[kMaxOutputs];
   int result_count = 0;
@@ -242,6 +259,8 @@ struct Frame {
       PyObject *item = several ? PyTuple_GET_ITEM(value, i) : value;
       if (item == Py_None && descriptor.optional_outputs) {
         outputs[i] = {};
+      } else if (item == Py_None && several && !descriptor.splits && !descriptor.infers) {
+        lacks_outputs = true;
       } else if (!read_tensor(item, NPY_ARRAY_WRITEABLE, &outputs[i], arena)) {
         return false;
       }
@@ -249,7 +268,7 @@ struct Frame {
     return true;
   }
 
-  bool read(const Argument &arg, PyObject *value) {
+  __attribute__((always_inline)) bool read(const Argument &arg, PyObject *value) {
     if (value == arg.fallback) return true;
     if (arg.input >= 0 && (arg.kind == TW_KIND_TENSOR || is_array(value)))
       return read_input(arg, value);

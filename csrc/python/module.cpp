@@ -5,6 +5,7 @@
 
 #include "descriptor.h"
 #include "device_array.h"
+#include "result_memory.h"
 
 namespace py = pybind11;
 
@@ -94,6 +95,7 @@ py::object make_function(const py::object &op, const py::str &module_name, const
 // The references are never dropped: the functions may be called until the process ends.
 void share_objects(py::dict dtype_codes, py::dict dtypes, py::dict devices, py::object training,
                    py::object make_error, uintptr_t default_float) {
+  if (!start_reusing_memory()) throw py::error_already_set();
   share({dtype_codes.release().ptr(), dtypes.release().ptr(), devices.release().ptr(),
          training.release().ptr(), make_error.release().ptr(),
          reinterpret_cast<const tw_dtype *>(default_float)});

@@ -1,6 +1,7 @@
 // The hot path: from Python's vectorcall protocol to the C API and back, with no Python frame.
 #define NO_IMPORT_ARRAY
 #include "frame.h"
+#include "result_memory.h"
 
 namespace twinops {
 namespace {
@@ -33,17 +34,24 @@ void *allocate_on_gpu(Frame &frame, const tw_spec &spec) {
   return layout_of(array).data;
 }
 
+constexpr int64_t kZeroedByHand = 1024;  // bytes; NumPy does the same, after more work
+
+PyObject *new_host_array(const tw_spec &spec, bool by_calloc) {
+  PyArray_Descr *dtype = numpy_dtype(spec.dtype);
+  if (!dtype) return nullptr;
+  if (by_calloc) return PyArray_Zeros(spec.ndim, as_dims(spec.shape), dtype, 0);
+  if (spec.bytes >= kLargeResultBytes)
+    return new_large_array(spec.ndim, as_dims(spec.shape), dtype);
+  return PyArray_NewFromDescr(&PyArray_Type, dtype, spec.ndim, as_dims(spec.shape), nullptr,
+                              nullptr, 0, nullptr);
+}
+
 void *allocate_result(void *user, int64_t, const tw_spec *spec) {
   Frame &frame = *static_cast<Frame *>(user);
   if (spec->device.type != TW_CPU) return allocate_on_gpu(frame, *spec);
-  PyArray_Descr *dtype = numpy_dtype(spec->dtype);
-  if (!dtype) return nullptr;
-  // NumPy zeroes small arrays by hand too, after more work than this.
-  const bool zeros = spec->flags & TW_SPEC_LAZY_ZEROS, by_calloc = zeros && spec->bytes > 1024;
-  PyObject *array = by_calloc
-                        ? PyArray_Zeros(spec->ndim, as_dims(spec->shape), dtype, 0)
-                        : PyArray_NewFromDescr(&PyArray_Type, dtype, spec->ndim,
-                                               as_dims(spec->shape), nullptr, nullptr, 0, nullptr);
+  const bool zeros = spec->flags & TW_SPEC_LAZY_ZEROS;
+  const bool by_calloc = zeros && spec->bytes > kZeroedByHand;
+  PyObject *array = new_host_array(*spec, by_calloc);
   if (!array) {
     // The library's message names the operator, and NumPy's does not.
     if (PyErr_ExceptionMatches(PyExc_MemoryError)) PyErr_Clear();
@@ -93,6 +101,36 @@ PyObject *run_into_out(Frame &frame) {
   if (!d.splits) return Py_NewRef(frame.out);
   return PyTuple_CheckExact(frame.out) ? PySequence_List(frame.out)
                                        : Py_BuildValue("[O]", frame.out);
+}
+
+// Makes an array for each None in the tuple `out`. The caller has found their specs.
+PyObject *run_into_completed_out(Frame &frame, const tw_spec *specs) {
+  PyObject *tuple = PyTuple_New(frame.output_count);
+  for (Py_ssize_t i = 0; tuple && i < frame.output_count; i++) {
+    PyObject *given = PyTuple_GET_ITEM(frame.out, i);
+    PyObject *item = given != Py_None                 ? Py_NewRef(given)
+                     : specs[i].device.type == TW_CPU ? new_host_array(specs[i], false)
+                                                      : new_device_array(specs[i]);
+    PyTuple_SET_ITEM(tuple, i, item);
+    if (item && given == Py_None && !read_tensor(item, 0, &frame.outputs[i], frame.arena))
+      item = PyErr_NoMemory();
+    if (!item) Py_CLEAR(tuple);
+  }
+  if (!tuple) return nullptr;
+  frame.out = tuple;
+  PyObject *result = run_into_out(frame);
+  Py_DECREF(tuple);
+  return result;
+}
+
+// False, with no exception set, if the call is wrong: the path for unusual calls words the error.
+bool infer_outputs(const Frame &frame, tw_spec *specs) {
+  const Descriptor &d = frame.descriptor;
+  int64_t count;
+  return frame.context.req == TW_REQ_WRITE &&
+         tw_infer(d.op, frame.c_params(), frame.inputs, d.input_count, specs, kMaxOutputs, &count,
+                  &frame.context) == TW_OK &&
+         count == frame.output_count;
 }
 
 template <typename MakeItem>
@@ -212,7 +250,11 @@ PyObject *vectorcall(PyObject *self, PyObject *const *args, Py_ssize_t count, Py
   frame.context.before_long_run = release_gil;
   frame.context.user = &frame;
   if (descriptor.infers) return infer(frame);
-  return frame.out ? run_into_out(frame) : run_into_new(frame);
+  if (!frame.out) return run_into_new(frame);
+  if (!frame.lacks_outputs) return run_into_out(frame);
+  tw_spec specs[kMaxOutputs];
+  if (infer_outputs(frame, specs)) return run_into_completed_out(frame, specs);
+  return PyObject_Vectorcall(descriptor.unusual, args, static_cast<size_t>(count), keywords);
 }
 
 }  // namespace twinops
