@@ -14,12 +14,15 @@ enum {
   TWI_TRANSPOSE_BYTES = 208 << 10,
   // Up to this many rows, packing costs more than it saves.
   TWI_FEW_ROWS = 4,
+  // Up to this many columns, a panel would be mostly padding.
+  TWI_FEW_UNITS = 4,
 };
 
 typedef enum twi_factor_form {
   TWI_PACKED,           // by twi_pack_factor, on the same instruction set
   TWI_WEIGHTS,          // row-major (groups * width, depth); packed piece by piece
   TWI_WEIGHTS_AS_DOTS,  // the same, read where they are; it rounds differently from the others
+  TWI_FEW_WEIGHTS,      // the same, of at most TWI_FEW_UNITS, for a dense left factor and no `adds`
   TWI_PLAIN,            // row-major (depth, width); packed piece by piece
 } twi_factor_form;
 

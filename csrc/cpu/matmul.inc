@@ -1,8 +1,8 @@
 // The micro-kernel, the loops around it, and the dot products that serve a few rows.
 //
 // Each element is summed in order within a block of the depth, and then block by block, whatever
-// the tile that it falls in. So a row's result depends neither on the other rows nor on the
-// threads.
+// the tile that it falls in. So for a given form of the right factor, a row's result depends
+// neither on the other rows nor on the threads.
 #include "cpu/matmul_pack.inc"
 
 // Few rows take several panels at once, so that enough sums are in flight to hide their latency.
@@ -192,9 +192,32 @@ static __attribute__((noinline)) void multiply_as_dots(const twi_product *p, int
   }
 }
 
+// The same sums with the factors' parts exchanged: a vector holds one column of several rows.
+static __attribute__((noinline)) void multiply_as_dots_down(const twi_product *p) {
+  const int64_t depth = p->right.depth;
+  for (int64_t row = 0; row < p->rows; row += LANES) {
+    const int64_t rows = twi_min(p->rows - row, LANES);
+    for (int64_t column = 0; column < p->right.width; column++) {
+      const vreal dots = dot_rows((const real *)p->right.data + column * depth,
+                                  (const real *)p->left + row * depth, rows, depth) +
+                         (p->bias ? ((const real *)p->bias)[column] : 0);
+      real *result = (real *)p->result + row * p->result_stride + column;
+      if (p->result_stride == 1) {
+        store_up_to(result, dots, rows);
+      } else {
+        for (int64_t i = 0; i < rows; i++) result[i * p->result_stride] = dots[i];
+      }
+    }
+  }
+}
+
 void FOR_REAL(twi_multiply_panels)(const twi_product *p, int64_t begin, int64_t end) {
   const int64_t panels = count_panels(&p->right);
   end = twi_min(end, panels);
+  if (p->right.form == TWI_FEW_WEIGHTS && p->right.depth) {
+    multiply_as_dots_down(p);
+    return;
+  }
   if (p->right.form == TWI_WEIGHTS_AS_DOTS && p->right.depth) {
     multiply_as_dots(p, begin, end);
     return;

@@ -29,7 +29,6 @@ static void advance_blocks(const sweep *s, int64_t step, int64_t row, int64_t ro
   twi_product product = {.right = s->weights.state,
                          .left = s->hidden[step & 1] + row * s->stride,
                          .bias = s->weights.state_bias,
-
                          .rows = rows,
                          .left_stride = s->stride,
                          .result_stride = apart ? at_once * gates * PANEL : s->sums_stride,

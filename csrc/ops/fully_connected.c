@@ -71,8 +71,7 @@ static tw_status infer_forward(twi_call *call) {
   TWI_TRY(measure(call, spec->shape, &spec->ndim));
   spec->dtype = layer->dtype;
   twi_take_as(call, BIAS, layer->dtype);
-  if (twi_is_half(layer->dtype))
-    layer->widening = twi_plan_widening(call, call->packed ? 1u << WEIGHT : 0);
+  layer->widening = twi_plan_widening(call, layer->dtype, call->packed ? 1u << WEIGHT : 0);
   return TW_OK;
 }
 
@@ -87,11 +86,8 @@ static tw_status infer_backward(twi_call *call) {
   twi_add_output(call, layer->dtype, 2, call->inputs[WEIGHT].shape);
   twi_add_output(call, layer->dtype, 1, &layer->units);
   call->scratch_bytes = twi_transpose_bytes(&call->team);
-  if (twi_is_half(layer->dtype)) {
-    layer->widening = twi_plan_widening(call, 1u << BIAS);
-  } else {
-    call->abilities = TWI_ADDS;
-  }
+  layer->widening = twi_plan_widening(call, layer->dtype, 1u << BIAS);
+  if (!layer->widening.is_needed) call->abilities = TWI_ADDS;
   return TW_OK;
 }
 
@@ -110,7 +106,8 @@ static tw_status pack_weight(twi_call *call, void **packed) {
   if (!twi_is_present(weight)) return TW_OK;
   TWI_TRY(check_weight(call));
   // Integers become the default float, which each run chooses anew.
-  if (!twi_is_float(weight->dtype) || !weight->count) return TW_OK;
+  if (!twi_is_float(weight->dtype) || !weight->count || weight->shape[0] <= TWI_FEW_UNITS)
+    return TW_OK;
   const twi_factor factor = factor_of(weight, TWI_WEIGHTS);
   const int64_t bytes = twi_packed_bytes(&factor, twi_dtype_size(twi_computed_in(weight->dtype)));
   return twi_pack_weights(call, *weight, bytes, fill_packed, packed);
@@ -123,7 +120,9 @@ static tw_status multiply(twi_call *call, const twi_product *product) {
 
 static tw_status run_forward(twi_call *call) {
   const layer_state *layer = TWI_STATE(call, layer_state);
-  twi_product product = {.right = factor_of(&call->inputs[WEIGHT], twi_form_for_rows(layer->rows)),
+  const twi_factor_form form =
+      layer->units <= TWI_FEW_UNITS ? TWI_FEW_WEIGHTS : twi_form_for_rows(layer->rows);
+  twi_product product = {.right = factor_of(&call->inputs[WEIGHT], form),
                          .left = call->inputs[X].data,
                          .bias = call->inputs[BIAS].data,
                          .result = call->outputs[0].data,
@@ -167,15 +166,11 @@ static tw_status run_backward(twi_call *call) {
 }
 
 static tw_status forward_on_cpu(twi_call *call) {
-  const layer_state *layer = TWI_STATE(call, layer_state);
-  return twi_is_half(layer->dtype) ? twi_run_widened(call, layer->widening, run_forward)
-                                   : run_forward(call);
+  return twi_run_widened(call, TWI_STATE(call, layer_state)->widening, run_forward);
 }
 
 static tw_status backward_on_cpu(twi_call *call) {
-  const layer_state *layer = TWI_STATE(call, layer_state);
-  return twi_is_half(layer->dtype) ? twi_run_widened(call, layer->widening, run_backward)
-                                   : run_backward(call);
+  return twi_run_widened(call, TWI_STATE(call, layer_state)->widening, run_backward);
 }
 
 #define INPUTS(bias_flags)                                                                \

@@ -50,7 +50,7 @@ TWI_INLINE void finish_infer(twi_call *call, uint32_t unread) {
   rnn_state *state = TWI_STATE(call, rnn_state);
   if (state->network.dropout)
     call->specs[0].draws = (uint64_t)twi_rnn_output_count(&state->network.shape);
-  if (twi_is_half(state->dtype)) state->widening = twi_plan_widening(call, unread);
+  state->widening = twi_plan_widening(call, state->dtype, unread);
 }
 
 // The kernel reads each state before it writes it, so a stream's need not be copied. But with
@@ -187,15 +187,11 @@ static tw_status run_backward(twi_call *call) {
 }
 
 static tw_status forward_on_cpu(twi_call *call) {
-  const rnn_state *state = TWI_STATE(call, rnn_state);
-  return twi_is_half(state->dtype) ? twi_run_widened(call, state->widening, run_forward)
-                                   : run_forward(call);
+  return twi_run_widened(call, TWI_STATE(call, rnn_state)->widening, run_forward);
 }
 
 static tw_status backward_on_cpu(twi_call *call) {
-  const rnn_state *state = TWI_STATE(call, rnn_state);
-  return twi_is_half(state->dtype) ? twi_run_widened(call, state->widening, run_backward)
-                                   : run_backward(call);
+  return twi_run_widened(call, TWI_STATE(call, rnn_state)->widening, run_backward);
 }
 
 #define INPUTS                                                                                    \

@@ -18,15 +18,17 @@ TWI_INLINE void twi_take_as(twi_call *call, int32_t input, tw_dtype dtype) {
 typedef struct twi_widening {
   int64_t start;    // of the copies in the scratch
   uint32_t unread;  // a bit for each input that needs no copy
+  bool is_needed;
 } twi_widening;
 
 TWI_INLINE int64_t twi_widened_bytes(int64_t count) {
   return twi_pad_saturated(twi_mul_saturated(count, sizeof(float)), TWI_CACHE_LINE);
 }
 
-// Adds the copies to the scratch. Call it last in infer, if the weights are half floats.
-static inline twi_widening twi_plan_widening(twi_call *call, uint32_t unread) {
-  const twi_widening plan = {twi_pad_saturated(call->scratch_bytes, TWI_CACHE_LINE), unread};
+// Adds the copies to the scratch. Call it last in infer.
+static inline twi_widening twi_plan_widening(twi_call *call, tw_dtype weights, uint32_t unread) {
+  if (!twi_is_half(weights)) return (twi_widening){0};
+  const twi_widening plan = {twi_pad_saturated(call->scratch_bytes, TWI_CACHE_LINE), unread, true};
   int64_t bytes = plan.start;
   for (int32_t i = 0; i < call->op->input_count; i++) {
     if (!twi_is_half(call->kernel_dtypes[i]) || (unread >> i & 1)) continue;
@@ -52,6 +54,7 @@ TWI_INLINE twi_array twi_move_to_float32(twi_array *array, char **memory) {
 
 static inline tw_status twi_run_widened(twi_call *call, twi_widening plan,
                                         tw_status (*kernel)(twi_call *call)) {
+  if (!plan.is_needed) return kernel(call);
   twi_copy_kernel *copy = TWI_KERNEL(call->team.isa, twi_cpu_copy);
   char *memory = call->scratch + plan.start;
   for (int32_t i = 0; i < call->op->input_count; i++) {
