@@ -45,3 +45,8 @@ TWI_INLINE int64_t twi_mul_saturated(int64_t a, int64_t b) {
   int64_t product;
   return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
 }
+
+// Rounds up to whole cache lines. A size that has saturated stays so.
+TWI_INLINE int64_t twi_pad_to_line(int64_t bytes) {
+  return twi_add_saturated(bytes, -bytes & (TWI_CACHE_LINE - 1));
+}

@@ -34,8 +34,7 @@ tw_status twi_adopt_inputs(twi_call *call, const tw_tensor *inputs, int64_t coun
                                     arg->name));
       TWI_TRY(twi_resolve_device(&input->device, op->name));
     } else {
-      if (!arg->fallback && complete)
-        return TWI_FAIL(call, TW_TYPE_ERROR, "%s is required", arg->name);
+      if (!arg->fallback && complete) return TWI_MISSING(call, arg->name);
       set_absent(input);
       call->kernel_dtypes[i] = TW_NO_DTYPE;
       continue;
@@ -83,7 +82,7 @@ tw_status twi_adopt_output(const twi_call *call, twi_array *output, const tw_ten
   if (is_absent(tensor)) {
     set_absent(output);
     if (call->op->flags & TW_OP_OPTIONAL_OUTPUTS) return TW_OK;
-    return TWI_FAIL(call, TW_TYPE_ERROR, "out is required");
+    return TWI_MISSING(call, "out");
   }
   TWI_TRY(twi_array_from_tensor(output, tensor, true, call->op->name, "out"));
   if (output->strides && twi_may_overlap_itself(output)) {

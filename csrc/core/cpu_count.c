@@ -11,14 +11,18 @@
 
 _Atomic int32_t twi_thread_limit = 1;
 
-// Reads up to two integers. "max" and a missing file leave them unchanged.
+// Reads up to two integers. "max" gives zeros, and a missing file leaves them unchanged.
 static void read_numbers(const char *folder, const char *name, long long *first,
                          long long *second) {
   char path[PATH_MAX + 32];
   snprintf(path, sizeof path, "%s/%s", folder, name);
   FILE *file = fopen(path, "re");
   if (!file) return;
-  if (fscanf(file, "%lld", first) == 1 && second && fscanf(file, "%lld", second) != 1) *second = 0;
+  char line[64], *rest;
+  if (fgets(line, sizeof line, file)) {
+    *first = strtoll(line, &rest, 10);
+    if (second) *second = strtoll(rest, NULL, 10);
+  }
   fclose(file);
 }
 
@@ -34,9 +38,9 @@ static int64_t folder_quota(const char *folder) {
 static int64_t lineage_quota(const char *mount, const char *controller, const char *group) {
   char folder[PATH_MAX];
   snprintf(folder, sizeof folder, "%s%s%s", mount, controller, group);
-  const char *root_end = folder + strlen(mount) + strlen(controller);
+  char *root_end = folder + strlen(mount) + strlen(controller);
   int64_t quota = folder_quota(folder);
-  for (char *slash; (slash = strrchr(folder, '/')) && slash >= root_end;) {
+  for (char *slash = strrchr(root_end, '/'); slash; slash = strrchr(root_end, '/')) {
     *slash = '\0';
     quota = twi_min(quota, folder_quota(folder));
   }
@@ -49,7 +53,8 @@ int32_t twi_cgroup_quota(const char *membership, const char *mount) {
   if (!file) return TW_MAX_THREADS;
   // Each line is "id:controllers:group", with no controllers in v2.
   for (char line[1024]; fgets(line, sizeof line, file);) {
-    line[strcspn(line, "\n")] = '\0';
+    char *line_end = strchr(line, '\n');
+    if (line_end) *line_end = '\0';
     const char *controllers = strchr(line, ':');
     const char *group = controllers ? strchr(controllers + 1, ':') : NULL;
     if (!group) continue;

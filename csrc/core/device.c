@@ -38,7 +38,8 @@ static tw_status open_library(void **library) {
              own);
     path = beside;
   }
-  if ((*library = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return TW_OK;
+  *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (*library) return TW_OK;
   return twi_error(TW_RUNTIME_ERROR, NULL,
                    "there is no CUDA back end, which needs nvcc at build time (%s)", dlerror());
 }
@@ -49,7 +50,7 @@ static tw_status connect_back_end(void) {
   TWI_TRY(open_library(&library));
   twi_gpu_entry *entry = (twi_gpu_entry *)dlsym(library, "tw_cuda_back_end");
   const twi_gpu *gpu =
-      entry ? entry(TWI_GPU_VERSION, (twi_gpu_host){twi_error, twi_scalar_text}) : NULL;
+      entry ? entry(TWI_GPU_VERSION, (twi_gpu_host){twi_record_error, twi_scalar_text}) : NULL;
   if (!gpu)
     return twi_error(TW_RUNTIME_ERROR, NULL, "the CUDA back end is not of version %s",
                      tw_version());

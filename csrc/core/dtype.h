@@ -3,10 +3,10 @@
 
 #include "core/base.h"
 
-enum { TWI_CODE_INT = 0, TWI_CODE_UINT = 1, TWI_CODE_FLOAT = 2, TWI_CODE_BFLOAT = 4 };
+enum { TWI_CODE_INT = 0, TWI_CODE_UINT = 1, TWI_CODE_FLOAT = 2 };
 
-TWI_SHARED int twi_dtype_code(tw_dtype dtype) { return dtype & 0xff; }
-TWI_SHARED int twi_dtype_bits(tw_dtype dtype) { return dtype >> 8 & 0xff; }
+TWI_SHARED int twi_dtype_code(tw_dtype dtype) { return (int)(dtype & 0xff); }
+TWI_SHARED int twi_dtype_bits(tw_dtype dtype) { return (int)(dtype >> 8 & 0xff); }
 TWI_SHARED int64_t twi_dtype_size(tw_dtype dtype) { return dtype >> 11 & 0x1f; }
 TWI_SHARED bool twi_is_integer(tw_dtype dtype) { return twi_dtype_code(dtype) <= TWI_CODE_UINT; }
 TWI_SHARED bool twi_is_half(tw_dtype dtype) { return dtype == TW_FLOAT16 || dtype == TW_BFLOAT16; }

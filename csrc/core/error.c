@@ -13,7 +13,7 @@ static _Thread_local char last_message[TWI_MESSAGE_BYTES];
 tw_status tw_error_kind(void) { return last_kind; }
 const char *tw_error_message(void) { return last_message; }
 
-tw_status twi_error(tw_status kind, const char *subject, const char *format, ...) {
+tw_status twi_record_error(tw_status kind, const char *subject, const char *format, ...) {
   // Built aside, because an argument may be the previous message.
   char message[TWI_MESSAGE_BYTES];
   const int used = subject ? snprintf(message, sizeof message, "%.64s: ", subject) : 0;
@@ -21,7 +21,7 @@ tw_status twi_error(tw_status kind, const char *subject, const char *format, ...
   va_start(arguments, format);
   vsnprintf(message + used, sizeof message - (size_t)used, format, arguments);
   va_end(arguments);
-  strcpy(last_message, message);
+  memcpy(last_message, message, strlen(message) + 1);
   return last_kind = kind;
 }
 
@@ -34,7 +34,8 @@ twi_text twi_shape_text(const int64_t *values, int64_t count) {
     used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64,
                              shown ? ", " : "", values[shown]);
   }
-  strcpy(result.text + used, shown < count ? ", ...)" : count == 1 ? ",)" : ")");
+  const char *end = shown < count ? ", ...)" : count == 1 ? ",)" : ")";
+  snprintf(result.text + used, sizeof result.text - used, "%s", end);
   return result;
 }
 
@@ -47,7 +48,7 @@ twi_text twi_scalar_text(tw_scalar value) {
   twi_text result = {"None"};
   const size_t room = sizeof result.text;
   switch (value.kind) {
-    case TW_SCALAR_BOOL: strcpy(result.text, value.as.i ? "True" : "False"); break;
+    case TW_SCALAR_BOOL: snprintf(result.text, room, "%s", value.as.i ? "True" : "False"); break;
     case TW_SCALAR_INT: snprintf(result.text, room, "%" PRId64, value.as.i); break;
     case TW_SCALAR_UINT: snprintf(result.text, room, "%" PRIu64, value.as.u); break;
     case TW_SCALAR_FLOAT: twi_format_double(result.text, room, value.as.f); break;

@@ -6,8 +6,16 @@
 enum { TWI_MESSAGE_BYTES = 768 };
 
 // Records the error and returns `kind`. The message starts with `subject`, unless that is NULL.
-TWI_COLD tw_status twi_error(tw_status kind, const char *subject, const char *format, ...)
+#define twi_error(...) twi_never_ok(twi_record_error(__VA_ARGS__))
+
+TWI_COLD tw_status twi_record_error(tw_status kind, const char *subject, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+// Tells compilers and analysers that no path goes on from an error as if it had succeeded.
+TWI_INLINE tw_status twi_never_ok(tw_status status) {
+  if (status == TW_OK) __builtin_unreachable();
+  return status;
+}
 
 // Returned by value, so that `twi_shape_text(...).text` can be a printf argument.
 typedef struct twi_text {

@@ -17,12 +17,8 @@ typedef struct staging {
   int64_t bytes, work;
 } staging;
 
-static int64_t padded(int64_t bytes) {
-  return twi_add_saturated(bytes, TWI_CACHE_LINE - 1) & -(int64_t)TWI_CACHE_LINE;
-}
-
 static int64_t temporary_bytes(const twi_array *array, tw_dtype dtype) {
-  return padded(twi_mul_saturated(array->count, twi_dtype_size(dtype)));
+  return twi_pad_to_line(twi_mul_saturated(array->count, twi_dtype_size(dtype)));
 }
 
 static bool is_awkward_output(const twi_call *call, int64_t index) {
@@ -44,7 +40,7 @@ static bool is_overwritten(const twi_call *call, const twi_array *input, uint32_
 }
 
 TWI_INLINE staging plan_staging(const twi_call *call, int32_t req, bool outputs_are_new) {
-  staging plan = {.bytes = padded(call->scratch_bytes), .work = call->extra_work};
+  staging plan = {.bytes = twi_pad_to_line(call->scratch_bytes), .work = call->extra_work};
   for (int64_t i = 0; i < call->output_count; i++) {
     const twi_array *output = &call->outputs[i];
     plan.work = twi_add_saturated(plan.work, output->count);
@@ -204,9 +200,7 @@ TWI_INLINE tw_status start_run(twi_call *call, twi_workspace *workspace, int64_t
     workspace->memory =
         (char *)context->workspace + (-(uintptr_t)context->workspace & (TWI_CACHE_LINE - 1));
   } else if (bytes > (int64_t)sizeof workspace->small && !on_gpu) {
-    const bool impossible = bytes >= padded(INT64_MAX);
-    workspace->memory = workspace->allocated =
-        twi_allocate(impossible ? INT64_MAX : bytes, call->op->name);
+    workspace->memory = workspace->allocated = twi_allocate(bytes, call->op->name);
     if (!workspace->memory) return TW_MEMORY_ERROR;
   }
   if (on_gpu) return start_gpu_run(call, workspace, bytes, work);
@@ -248,8 +242,9 @@ TWI_INLINE tw_status stage_and_run(twi_call *call, int32_t req, bool outputs_are
 
   const tw_status status =
       plan.inputs | plan.outputs
-          ? run_staged(call, plan, req, workspace.memory + padded(call->scratch_bytes))
+          ? run_staged(call, plan, req, workspace.memory + twi_pad_to_line(call->scratch_bytes))
           : run_kernel(call, on_gpu);
+  call->scratch = NULL;  // it may be on this stack
   return end_run(call, &workspace, status, on_gpu);
 }
 

@@ -1,14 +1,15 @@
 #include "core/global_stream.h"
 
-#include <pthread.h>
+#include <inttypes.h>
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "core/error.h"
+#include "core/fork.h"
 #include "core/library.h"
-#include "core/lock.h"
 #include "core/team.h"
 
-static twi_lock lock;
+twi_lock twi_stream_lock;
 static enum { NO_SEED_YET, SEEDED_BY_SYSTEM, SEEDED_BY_USER } origin;
 static twi_stream next;
 
@@ -20,14 +21,14 @@ static uint64_t system_seed(void) {
 }
 
 static twi_stream reserve(uint64_t count) {
-  twi_acquire(&lock);
+  twi_acquire(&twi_stream_lock);
   if (TWI_UNLIKELY(origin == NO_SEED_YET)) {
     next = (twi_stream){.seed = system_seed()};
     origin = SEEDED_BY_SYSTEM;
   }
   const twi_stream start = next;
   next.offset = (next.offset + count) & INT64_MAX;
-  twi_release(&lock);
+  twi_release(&twi_stream_lock);
   return start;
 }
 
@@ -43,27 +44,24 @@ void tw_random_reserve(uint64_t count, uint64_t *seed, int64_t *offset) {
   if (offset) *offset = (int64_t)start.offset;
 }
 
-void tw_random_seed(uint64_t seed, int64_t offset) {
-  twi_ready();
-  twi_acquire(&lock);
-  next = (twi_stream){.seed = seed, .offset = (uint64_t)offset & INT64_MAX};
+tw_status tw_random_seed(uint64_t seed, int64_t offset) {
+  TWI_TRY(twi_ready());
+  if (offset < 0)
+    return twi_error(TW_VALUE_ERROR, __func__, "offset must not be negative, got %" PRId64, offset);
+  twi_acquire(&twi_stream_lock);
+  next = (twi_stream){.seed = seed, .offset = (uint64_t)offset};
   origin = SEEDED_BY_USER;
-  twi_release(&lock);
+  twi_release(&twi_stream_lock);
+  return TW_OK;
 }
 
 void tw_random_unseed(void) {
   twi_ready();
-  twi_acquire(&lock);
+  twi_acquire(&twi_stream_lock);
   origin = NO_SEED_YET;
-  twi_release(&lock);
+  twi_release(&twi_stream_lock);
 }
 
-static void before_fork(void) { twi_acquire(&lock); }
-static void in_parent(void) { twi_release(&lock); }
-
-static void in_child(void) {
+void twi_stream_in_child(void) {
   if (origin == SEEDED_BY_SYSTEM) origin = NO_SEED_YET;
-  twi_release(&lock);
 }
-
-void twi_global_stream_init(void) { pthread_atfork(before_fork, in_parent, in_child); }

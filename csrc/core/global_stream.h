@@ -3,7 +3,5 @@
 
 #include "core/philox.h"
 
-void twi_global_stream_init(void);
-
 // The place that the context names, or else the next `draws` elements of the global stream.
 twi_stream twi_stream_for(const tw_context *context, uint64_t draws);

@@ -7,7 +7,7 @@
 tw_status twi_add_shaped_output(twi_call *call, tw_dtype dtype, const tw_ints *shape,
                                 const char *name, const twi_array *like) {
   if (shape->count == TW_INTS_NONE) {
-    if (!twi_is_present(like)) return TWI_FAIL(call, TW_TYPE_ERROR, "%s is required", name);
+    if (!twi_is_present(like)) return TWI_MISSING(call, name);
     twi_add_output(call, dtype, like->ndim, like->shape);
     return TW_OK;
   }
@@ -44,7 +44,7 @@ tw_status twi_choose_device(twi_call *call, tw_device device) {
 
 tw_status twi_scalar_element(const twi_call *call, const char *name, tw_scalar value,
                              tw_dtype dtype, uint64_t *bits) {
-  if (value.kind == TW_SCALAR_NONE) return TWI_FAIL(call, TW_TYPE_ERROR, "%s is required", name);
+  if (value.kind == TW_SCALAR_NONE) return TWI_MISSING(call, name);
   if (!twi_scalar_fits(value, dtype)) {
     return TWI_FAIL(call, TW_OVERFLOW_ERROR, "%s=%s does not fit %s", name,
                     twi_scalar_text(value).text, tw_dtype_name(dtype));

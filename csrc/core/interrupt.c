@@ -33,7 +33,9 @@ void twi_watch_interrupts(twi_team *team) {
 tw_status twi_check_interrupt(twi_team *team) {
   if (!team->next_check_ns || read_clock(CLOCK_MONOTONIC_COARSE) < team->next_check_ns)
     return TW_OK;
-  if (host_check(host_user)) return twi_error(TW_INTERRUPTED, NULL, "the run was interrupted");
+  // A callback may have removed the check since the run began.
+  if (host_check && host_check(host_user))
+    return twi_error(TW_INTERRUPTED, NULL, "the run was interrupted");
   twi_watch_interrupts(team);
   return TW_OK;
 }

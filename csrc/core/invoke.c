@@ -42,7 +42,7 @@ static tw_status parse(tw_parsed *parsed, const tw_op *op, const char *const *ke
     if (seen & bit) return twi_error(TW_TYPE_ERROR, op->name, "%s was given twice", arg->name);
     seen |= bit;
     char *base = arg->flags & TW_ARG_IN_CONTEXT ? (char *)&parsed->context : parsed->params;
-    TWI_TRY(twi_parse_value(op, arg, values[i], base + arg->offset, &parsed->lists));
+    TWI_TRY(twi_parse_value(op->name, arg, values[i], base + arg->offset, &parsed->lists));
   }
   return TW_OK;
 }
@@ -53,7 +53,7 @@ static tw_status find_and_parse(tw_parsed *parsed, const char *name, const char 
   const tw_op *op = tw_op_find(name);
   if (op) return parse(parsed, op, keys, values, key_count, context);
   twi_list_store_init(&parsed->lists);
-  return tw_error_kind();
+  return twi_never_ok(tw_error_kind());
 }
 
 tw_status tw_invoke(const char *name, const char *const *keys, const char *const *values,
@@ -98,6 +98,7 @@ tw_status tw_invoke_bounds(const char *name, const char *const *keys, const char
 
 tw_status tw_parse(const tw_op *op, const char *const *keys, const char *const *values,
                    int64_t key_count, const tw_context *context, tw_parsed **parsed) {
+  if (parsed) *parsed = NULL;
   if (!op || !parsed)
     return twi_error(TW_VALUE_ERROR, "tw_parse", "op and parsed must not be NULL");
   *parsed = twi_allocate(sizeof **parsed, op->name);

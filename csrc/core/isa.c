@@ -35,7 +35,7 @@ static twi_isa detect(void) { return TWI_NEON; }
 
 static tw_status select_isa(const char *name, const char *subject) {
   for (twi_isa isa = TWI_BASELINE; name && isa <= best_isa; isa++) {
-    if (strcmp(name, isa_names[isa])) continue;
+    if (strcmp(name, isa_names[isa]) != 0) continue;
     twi_active_isa = isa;
     return TW_OK;
   }

@@ -1,16 +1,14 @@
 #include "core/library.h"
 
 #include <pthread.h>
-#include <string.h>
+#include <stdio.h>
 
 #include "core/cpu_count.h"
 #include "core/error.h"
-#include "core/global_stream.h"
+#include "core/fork.h"
 #include "core/isa.h"
-#include "core/memory.h"
 #include "core/op.h"
 #include "core/pool.h"
-#include "core/profiler.h"
 
 #define STRINGIFY(x) #x
 #define VERSION_TEXT(major, minor, patch) STRINGIFY(major) "." STRINGIFY(minor) "." STRINGIFY(patch)
@@ -23,15 +21,34 @@ const char *tw_version(void) {
   return VERSION_TEXT(TW_VERSION_MAJOR, TW_VERSION_MINOR, TW_VERSION_PATCH);
 }
 
+static twi_lock *const locks[] = {&twi_allocator_lock, &twi_stream_lock, &twi_profiler_lock};
+
+static void acquire_locks(void) {
+  for (int i = 0; i < TWI_COUNT(locks); i++) twi_acquire(locks[i]);
+}
+
+static void release_locks(void) {
+  for (int i = 0; i < TWI_COUNT(locks); i++) twi_release(locks[i]);
+}
+
+static void start_child(void) {
+  twi_pool_in_child();
+  twi_stream_in_child();
+  twi_profiler_in_child();
+  release_locks();
+}
+
+static tw_status set_up(void) {
+  if (pthread_atfork(acquire_locks, release_locks, start_child))
+    return twi_error(TW_MEMORY_ERROR, "tw_init", "cannot register the fork handlers");
+  TWI_TRY(twi_table_init());
+  TWI_TRY(twi_isa_init());
+  return twi_thread_limit_init();
+}
+
 static void initialise(void) {
-  twi_memory_init();
-  twi_pool_init();
-  twi_global_stream_init();
-  twi_profiler_init();
-  failure = twi_table_init();
-  if (!failure) failure = twi_isa_init();
-  if (!failure) failure = twi_thread_limit_init();
-  if (failure) strcpy(failure_message, tw_error_message());
+  failure = set_up();
+  if (failure) snprintf(failure_message, sizeof failure_message, "%s", tw_error_message());
   twi_initialised = !failure;
 }
 

@@ -1,15 +1,14 @@
 #include "core/memory.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "core/error.h"
-#include "core/lock.h"
+#include "core/fork.h"
 
-enum { HUGE_PAGE_BYTES = 2 << 20, STREAMING_BYTES = 24 << 20 };
+enum { TWO_HUGE_PAGES = 4 << 20, STREAMING_BYTES = 24 << 20 };
 
 static uintptr_t page_start(const void *address) {
   return (uintptr_t)address & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
@@ -21,7 +20,7 @@ static void *system_allocate(void *user, size_t bytes) {
   if (posix_memalign(&memory, TWI_CACHE_LINE, bytes)) return NULL;
 #ifdef MADV_HUGEPAGE
   // Faulting a large block in by 4 KB pages costs more than most kernels do.
-  if (bytes >= 2 * HUGE_PAGE_BYTES) madvise((void *)page_start(memory), bytes, MADV_HUGEPAGE);
+  if (bytes >= TWO_HUGE_PAGES) madvise((void *)page_start(memory), bytes, MADV_HUGEPAGE);
 #endif
   return memory;
 }
@@ -43,29 +42,25 @@ typedef struct header {
   size_t bytes;
 } header;
 
-static twi_lock lock;
+twi_lock twi_allocator_lock;
 static allocator current = {system_allocate, system_release, NULL};
-
-static void before_fork(void) { twi_acquire(&lock); }
-static void after_fork(void) { twi_release(&lock); }
-void twi_memory_init(void) { pthread_atfork(before_fork, after_fork, after_fork); }
 
 tw_status tw_set_allocator(void *(*allocate)(void *user, size_t bytes),
                            void (*release)(void *user, void *memory, size_t bytes), void *user) {
   TWI_TRY(tw_init());
   if (!allocate != !release)
     return twi_error(TW_VALUE_ERROR, "tw_set_allocator", "give both functions or neither");
-  twi_acquire(&lock);
+  twi_acquire(&twi_allocator_lock);
   current = allocate ? (allocator){allocate, release, user}
                      : (allocator){system_allocate, system_release, NULL};
-  twi_release(&lock);
+  twi_release(&twi_allocator_lock);
   return TW_OK;
 }
 
 void *twi_allocate(int64_t bytes, const char *subject) {
-  twi_acquire(&lock);
+  twi_acquire(&twi_allocator_lock);
   const allocator source = current;
-  twi_release(&lock);
+  twi_release(&twi_allocator_lock);
   const int64_t total = twi_add_saturated(bytes, sizeof(header));
   header *block = total < INT64_MAX ? source.allocate(source.user, (size_t)total) : NULL;
   if ((uintptr_t)block % TWI_CACHE_LINE) {

@@ -3,8 +3,6 @@
 
 #include "core/base.h"
 
-void twi_memory_init(void);
-
 // Aligned to a cache line. On failure it records a memory error that names `subject`.
 void *twi_allocate(int64_t bytes, const char *subject);
 void twi_free(void *memory);

@@ -109,8 +109,9 @@ typedef struct twi_call {
   _Alignas(8) char grown_params[TWI_MAX_PARAMS_BYTES];
 } twi_call;
 
+// It does not compile for a type that is too large.
 #define TWI_STATE(call, type) \
-  ((type *)(call)->state + 0 * sizeof(char[sizeof(type) <= TWI_STATE_BYTES ? 1 : -1]))
+  ((type *)&(call)->state[0 * sizeof(char[sizeof(type) <= TWI_STATE_BYTES ? 1 : -1])])
 
 // Records an error that names the operator.
 #define TWI_FAIL(call, kind, ...) twi_error(kind, (call)->op->name, __VA_ARGS__)
@@ -156,7 +157,7 @@ struct tw_op {
   tw_status (*check_data)(twi_call *call);
   // Skipped when the outputs are all empty or the request is null.
   tw_status (*cpu)(twi_call *call);
-  // A split has this in place of the two above.
+  // A split has this in place of `infer` and `cpu`.
   tw_status (*cut)(const tw_op *op, const void *params, const int64_t *shape, int32_t ndim,
                    twi_cuts *cuts);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/library.h"
+#include "core/text.h"
 
 static const tw_context default_context = {
     .size = sizeof(tw_context), .req = TW_REQ_WRITE, .default_float = TW_FLOAT32};
@@ -59,8 +60,8 @@ static TWI_COLD tw_status check_stream_choice(const twi_call *call) {
     return TWI_FAIL(call, TW_VALUE_ERROR, "offset=%" PRId64 " needs a seed", offset);
   }
   if (seed.kind != TW_SCALAR_INT && seed.kind != TW_SCALAR_UINT) {
-    return TWI_FAIL(call, TW_TYPE_ERROR, "seed must be an integer, got %s",
-                    twi_scalar_text(seed).text);
+    return TWI_FAIL(call, TW_TYPE_ERROR, "seed must be an integer, got %s%s",
+                    seed.kind == TW_SCALAR_FLOAT ? "the float " : "", twi_scalar_text(seed).text);
   }
   if (seed.kind == TW_SCALAR_INT && seed.as.i < 0) {
     return TWI_FAIL(call, TW_VALUE_ERROR, "seed must not be negative, got %" PRId64, seed.as.i);
@@ -73,7 +74,7 @@ static TWI_COLD tw_status check_stream_choice(const twi_call *call) {
 tw_status twi_adopt_context(twi_call *call, const tw_context *context) {
   call->context = context ? context : &default_context;
   if (TWI_UNLIKELY(call->context->size != sizeof *context)) {
-    TWI_TRY(twi_copy_context(&call->grown_context, context, call->op->name));
+    TWI_TRY(twi_copy_context(&call->grown_context, call->context, call->op->name));
     call->context = &call->grown_context;
   }
   context = call->context;
@@ -96,7 +97,8 @@ static bool is_legal(const twi_field_check *check, const void *field) {
     case TW_KIND_INTS: {
       const tw_ints *ints = field;
       if (ints->count == TW_INTS_NONE) return check->optional;
-      return ints->count > 0 ? ints->values != NULL : ints->count >= TW_INTS_SINGLE;
+      if (ints->count <= 0) return ints->count >= TW_INTS_SINGLE;
+      return ints->values && ints->count <= TW_MAX_PIECES;
     }
     case TW_KIND_SCALAR: {
       const uint32_t kind = (uint32_t)((const tw_scalar *)field)->kind;
@@ -113,20 +115,26 @@ static bool is_legal(const twi_field_check *check, const void *field) {
   }
 }
 
+static TWI_COLD tw_status refuse_field(const tw_op *op, const twi_arg *arg, const void *field) {
+  if (arg->kind == TW_KIND_INTS && ((const tw_ints *)field)->count > TW_MAX_PIECES)
+    return twi_refuse_long_list(op->name, arg);
+  return twi_error(TW_VALUE_ERROR, op->name, "%s.%s does not hold a legal value", op->params_type,
+                   arg->field_name ? arg->field_name : arg->name);
+}
+
 tw_status twi_adopt_params(twi_call *call, const void *params) {
   const tw_op *op = call->op;
   call->params = params ? params : op->defaults;
   if (TWI_UNLIKELY(*(const uint32_t *)call->params != op->params_size)) {
-    TWI_TRY(
-        grow(call->grown_params, op->defaults, op->params_size, params, op->name, op->params_type));
+    TWI_TRY(grow(call->grown_params, op->defaults, op->params_size, call->params, op->name,
+                 op->params_type));
     call->params = call->grown_params;
   }
   for (int32_t i = 0; i < op->field_count; i++) {
     const twi_field_check *check = &op->field_checks[i];
-    if (TWI_UNLIKELY(!is_legal(check, (const char *)call->params + check->offset))) {
-      return TWI_FAIL(call, TW_VALUE_ERROR, "%s.%s does not hold a legal value", op->params_type,
-                      op->args[check->arg].name);
-    }
+    const void *field = (const char *)call->params + check->offset;
+    if (TWI_UNLIKELY(!is_legal(check, field)))
+      return refuse_field(op, &op->args[check->arg], field);
   }
   return TW_OK;
 }

@@ -28,12 +28,15 @@ static piece piece_at(const twi_cuts *cuts, int64_t index) {
 tw_status tw_bounds(const tw_op *op, const void *params, const int64_t *shape, int32_t ndim,
                     int64_t *bounds, int64_t capacity) {
   const int64_t started = twi_profile_start();
-  if (!op || !op->cut || !bounds || capacity < 2 || ndim < 0 || (ndim && !shape)) {
+  if (!op || !op->cut || !bounds || capacity < 2 || (ndim && !shape)) {
     return twi_error(TW_VALUE_ERROR, "tw_bounds",
                      "needs a split, a shape and room for two numbers");
   }
   twi_call call;
   TWI_TRY(twi_open_call(&call, op, params, NULL));
+  twi_array whole;
+  const tw_tensor of_bytes = tw_cpu_tensor(NULL, TW_UINT8, ndim, shape);
+  TWI_TRY(twi_array_from_tensor(&whole, &of_bytes, false, op->name, op->input_args[0]->name));
   twi_cuts cuts;
   TWI_TRY(op->cut(op, call.params, shape, ndim, &cuts));
   bounds[0] = cuts.axis;

@@ -15,8 +15,7 @@ typedef struct layout {
 static void *take(layout *memory, int64_t bytes, const void *contents) {
   char *part = memory->block ? memory->block + memory->used : NULL;
   if (part && contents && bytes) memcpy(part, contents, (size_t)bytes);
-  const int64_t end = twi_add_saturated(memory->used, bytes);
-  memory->used = twi_add_saturated(end, -end & (TWI_CACHE_LINE - 1));
+  memory->used = twi_add_saturated(memory->used, twi_pad_to_line(bytes));
   return part;
 }
 
@@ -32,7 +31,7 @@ static void move_into_block(tw_plan *plan, layout *memory) {
     const twi_field_check *field = &plan->op.field_checks[i];
     tw_ints *ints = (tw_ints *)(plan->op.defaults + field->offset);
     if (field->kind != TW_KIND_INTS || ints->count <= 0) continue;
-    ints->values = take(memory, twi_mul_saturated(ints->count, sizeof *ints->values), ints->values);
+    ints->values = take(memory, ints->count * (int64_t)sizeof *ints->values, ints->values);
   }
   for (int32_t i = 0; i < plan->op.input_count; i++) {
     twi_array *array = &plan->fixed[i];
@@ -66,12 +65,12 @@ static tw_status copy_and_pack(tw_plan *plan, twi_call *call) {
 
 tw_status tw_plan_prepare(const tw_op *op, const void *params, const tw_tensor *fixed,
                           int64_t fixed_count, tw_plan **result) {
+  if (result) *result = NULL;
   twi_call call;
   TWI_TRY(twi_open_call(&call, op, params, NULL));
   if (!result || op->plan)
     return TWI_FAIL(&call, TW_VALUE_ERROR,
                     "a plan needs a place to go, and an operator that is not one");
-  *result = NULL;
   TWI_TRY(twi_adopt_inputs(&call, fixed, fixed_count, false));
   if (call.device.type == TW_NO_DEVICE) call.device.type = TW_CPU;
 

@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <string.h>
 
-#include "core/error.h"
+#include "core/fork.h"
+#include "core/fpu_mode.h"
 #include "core/team.h"
 
 // Long enough to bridge the gap between two calls from Python; waking a sleeper costs about this.
@@ -30,6 +30,7 @@ static struct {
   twi_task *task;
   void *job;
   int64_t count, chunk;
+  twi_fpu_mode fpu_mode;  // the caller's, so that a chunk's result is the same on any thread
 
   _Alignas(TWI_CACHE_LINE) atomic_bool taken;
   atomic_bool cancelled, stopping;
@@ -74,7 +75,8 @@ static uint64_t await_loop(uint64_t seen, bool spin) {
   uint64_t state;
   for (const int64_t deadline = twi_now_ns() + SPIN_NS; spin && twi_now_ns() < deadline;) {
     for (int i = 0; i < 64; i++, relax()) {
-      if (is_new_loop(state = pool.state, seen)) return state;
+      state = pool.state;
+      if (is_new_loop(state, seen)) return state;
     }
   }
   pthread_mutex_lock(&sleep_lock);
@@ -97,7 +99,10 @@ static void *work(void *argument) {
     if (!is_new_loop(state, seen)) continue;
     if (!atomic_compare_exchange_strong(&pool.state, &state, state + 1)) continue;
     seen = state;
-    if (worker < pool.threads) take_chunks(worker, NULL);
+    if (worker < pool.threads) {
+      twi_set_fpu_mode(pool.fpu_mode);
+      take_chunks(worker, NULL);
+    }
     pool.state--;
   }
   return NULL;
@@ -138,9 +143,7 @@ static void open_loop(int32_t threads, int64_t chunks) {
   }
   atomic_store_explicit(&pool.threads, threads, memory_order_relaxed);
   pool.state += SERIAL_ONE + OPEN;
-  if (pool.sleepers) {
-    wake_sleepers();
-  }
+  if (pool.sleepers) wake_sleepers();
 }
 
 static void close_loop(void) {
@@ -176,6 +179,7 @@ tw_status twi_share_chunks(twi_team *team, int64_t count, int64_t chunk, twi_tas
   pool.job = job;
   pool.count = count;
   pool.chunk = chunk;
+  pool.fpu_mode = twi_get_fpu_mode();
   open_loop(start_workers((int32_t)twi_min(team->threads, chunks)), chunks);
   const tw_status status = take_chunks(0, team);
   if (status != TW_OK) pool.cancelled = true;
@@ -195,12 +199,10 @@ bool twi_pool_stop(void) {
 }
 
 // The child has none of the workers, and may have inherited the locks in any state.
-static void forget_workers(void) {
+void twi_pool_in_child(void) {
   pool.state = 0;
   pool.taken = pool.cancelled = pool.stopping = false;
   pool.sleepers = pool.workers = 0;
   sleep_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   wake_up = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
-
-void twi_pool_init(void) { pthread_atfork(NULL, NULL, forget_workers); }

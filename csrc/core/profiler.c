@@ -4,13 +4,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/fork.h"
 #include "core/library.h"
-#include "core/lock.h"
 #include "core/memory.h"
 
 _Atomic uint32_t twi_profiling;
 
-static twi_lock lock;
+twi_lock twi_profiler_lock;
 static tw_profile_totals totals[TWI_MAX_OPS];
 
 // A ring, which exists while events are being recorded or are waiting to be taken.
@@ -41,7 +41,7 @@ void twi_profile_record(int64_t started, const twi_call *call) {
   // The table's own entry, since a plan's copy may be freed before the event is read.
   const int64_t duration = call->gpu_ns ? call->gpu_ns : twi_now_ns() - started;
   const tw_profile_event event = {tw_op_at(call->op->index), started, duration, this_thread()};
-  twi_acquire(&lock);
+  twi_acquire(&twi_profiler_lock);
   const uint32_t what = twi_profiling;
   if (what & TW_PROFILE_TOTALS)
     add_to_totals(&totals[call->op->index], duration, call->workspace_bytes);
@@ -50,7 +50,7 @@ void twi_profile_record(int64_t started, const twi_call *call) {
   } else if (what & TW_PROFILE_EVENTS) {
     ring.events[(ring.first + ring.count++) % TW_MAX_PROFILE_EVENTS] = event;
   }
-  twi_release(&lock);
+  twi_release(&twi_profiler_lock);
 }
 
 // With the lock held. Returns the memory to free once it is released.
@@ -73,14 +73,14 @@ tw_status tw_profiler_set(uint32_t what) {
     spare = twi_allocate(TW_MAX_PROFILE_EVENTS * (int64_t)sizeof *spare, "profiler");
     if (!spare) return TW_MEMORY_ERROR;
   }
-  twi_acquire(&lock);
+  twi_acquire(&twi_profiler_lock);
   if (!ring.events) {
     ring.events = spare;
     spare = NULL;
   }
   twi_profiling = what;
   void *idle = retire_idle_ring();
-  twi_release(&lock);
+  twi_release(&twi_profiler_lock);
   twi_free(spare);
   twi_free(idle);
   return TW_OK;
@@ -89,15 +89,15 @@ tw_status tw_profiler_set(uint32_t what) {
 tw_profile_totals tw_profiler_totals(const tw_op *op, int32_t reset) {
   const tw_profile_totals none = {0};
   if (!op) return none;
-  twi_acquire(&lock);
+  twi_acquire(&twi_profiler_lock);
   const tw_profile_totals result = totals[op->index];
   if (reset) totals[op->index] = none;
-  twi_release(&lock);
+  twi_release(&twi_profiler_lock);
   return result;
 }
 
 int64_t tw_profiler_take_events(tw_profile_event *events, int64_t capacity, int64_t *dropped) {
-  twi_acquire(&lock);
+  twi_acquire(&twi_profiler_lock);
   const int64_t taken = events ? twi_min(twi_max(capacity, 0), ring.count) : 0;
   for (int64_t i = 0; i < taken; i++)
     events[i] = ring.events[(ring.first + i) % TW_MAX_PROFILE_EVENTS];
@@ -108,18 +108,10 @@ int64_t tw_profiler_take_events(tw_profile_event *events, int64_t capacity, int6
     ring.dropped = 0;
   }
   void *idle = retire_idle_ring();
-  twi_release(&lock);
+  twi_release(&twi_profiler_lock);
   twi_free(idle);
   return taken;
 }
 
-static void before_fork(void) { twi_acquire(&lock); }
-static void in_parent(void) { twi_release(&lock); }
-
 // The waiting events are the parent's to report.
-static void in_child(void) {
-  ring.count = ring.dropped = thread_id = 0;
-  twi_release(&lock);
-}
-
-void twi_profiler_init(void) { pthread_atfork(before_fork, in_parent, in_child); }
+void twi_profiler_in_child(void) { ring.count = ring.dropped = thread_id = 0; }

@@ -5,7 +5,6 @@
 
 extern _Atomic uint32_t twi_profiling;
 
-void twi_profiler_init(void);
 TWI_COLD void twi_profile_record(int64_t started, const twi_call *call);
 
 // The time, or 0 when the profiler is off.

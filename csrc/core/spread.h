@@ -58,7 +58,8 @@ TWI_INLINE void twi_walk_advance(twi_walk *walk, int64_t count) {
   const twi_spread *spread = walk->spread;
   for (int32_t axis = 0; axis < spread->depth; axis++, count = 1) {
     walk->source += count * spread->steps[axis];
-    if ((walk->index[axis] += count) < spread->counts[axis]) return;
+    walk->index[axis] += count;
+    if (walk->index[axis] < spread->counts[axis]) return;
     walk->source -= spread->counts[axis] * spread->steps[axis];
     walk->index[axis] = 0;
   }

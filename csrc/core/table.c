@@ -47,7 +47,7 @@ static tw_status derive(tw_op *op) {
       op->input_args[op->input_count++] = arg;
     }
     if (!twi_has_field(arg) || (arg->flags & TW_ARG_IN_CONTEXT)) continue;
-    TWI_TRY(twi_parse_value(op, arg, arg->fallback, op->defaults + arg->offset, NULL));
+    TWI_TRY(twi_parse_value(op->name, arg, arg->fallback, op->defaults + arg->offset, NULL));
     const bool any_value_is_legal = arg->kind == TW_KIND_INT || arg->kind == TW_KIND_FLOAT;
     if (any_value_is_legal) continue;
     op->field_checks[op->field_count++] =
@@ -85,8 +85,9 @@ const tw_op *tw_op_find(const char *name) {
   for (int64_t i = 0; i < op_count; i++) {
     if (ops[i]->name[0] == name[0] && !strcmp(ops[i]->name, name)) return ops[i];
   }
+  const size_t length = strlen(name);
   for (int64_t i = 0; i < op_count; i++) {
-    if (twi_find_word(ops[i]->aliases, name, strlen(name)) >= 0) return ops[i];
+    if (twi_find_word(ops[i]->aliases, name, length) >= 0) return ops[i];
   }
   twi_error(TW_VALUE_ERROR, NULL, "there is no operator named '%.80s'", name);
   return NULL;

@@ -18,7 +18,7 @@ typedef struct span {
   const char *start, *end;
 } span;
 
-typedef enum outcome { PARSED, MALFORMED, UNKNOWN_NAME, TOO_LARGE, NO_MEMORY } outcome;
+typedef enum outcome { PARSED, MALFORMED, UNKNOWN_NAME, TOO_LARGE, TOO_LONG, NO_MEMORY } outcome;
 
 static bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -46,7 +46,8 @@ static bool equals_in_any_case(span text, const char *lower) {
 static bool unwrap(span *text, const char *open, const char *close) {
   const size_t head = strlen(open), tail = strlen(close);
   if (length_of(*text) < head + tail) return false;
-  if (memcmp(text->start, open, head) || memcmp(text->end - tail, close, tail)) return false;
+  if (memcmp(text->start, open, head) != 0 || memcmp(text->end - tail, close, tail) != 0)
+    return false;
   *text = trim((span){text->start + head, text->end - tail});
   return true;
 }
@@ -140,7 +141,7 @@ static outcome parse_ints(span text, tw_ints *ints, twi_list_store *store) {
     return parse_int(text, &ints->single);
   }
   const int64_t count = commas + !unwrap(&text, "", ",");
-  if (count > TW_MAX_PIECES) return TOO_LARGE;
+  if (count > TW_MAX_PIECES) return TOO_LONG;
   int64_t *values = reserve_list(store, count);
   if (!values) return NO_MEMORY;
   for (int64_t i = 0; i < count; i++) {
@@ -211,8 +212,13 @@ static const char *const expectations[] = {
     [TW_KIND_DEVICE] = "'cpu', 'cuda' or 'cuda:N'",
 };
 
-static tw_status parse_or_explain(const char *subject, const twi_arg *arg, const char *text,
-                                  void *field, twi_list_store *store) {
+tw_status twi_refuse_long_list(const char *subject, const twi_arg *arg) {
+  return twi_error(TW_VALUE_ERROR, subject, "%s has more than %d entries", arg->name,
+                   TW_MAX_PIECES);
+}
+
+tw_status twi_parse_value(const char *subject, const twi_arg *arg, const char *text, void *field,
+                          twi_list_store *store) {
   const size_t length = strnlen(text, (size_t)TW_MAX_TEXT + 1);
   if (length > TW_MAX_TEXT) {
     return twi_error(TW_VALUE_ERROR, subject, "the text of %s is longer than %d bytes", arg->name,
@@ -222,6 +228,7 @@ static tw_status parse_or_explain(const char *subject, const twi_arg *arg, const
   switch (result) {
     case PARSED: return TW_OK;
     case NO_MEMORY: return twi_error(TW_MEMORY_ERROR, subject, "no memory to hold %s", arg->name);
+    case TOO_LONG: return twi_refuse_long_list(subject, arg);
     case TOO_LARGE:
       return twi_error(TW_OVERFLOW_ERROR, subject, "%s is too large: %.80s", arg->name, text);
     default:
@@ -231,13 +238,8 @@ static tw_status parse_or_explain(const char *subject, const twi_arg *arg, const
   }
 }
 
-tw_status twi_parse_value(const tw_op *op, const twi_arg *arg, const char *text, void *field,
-                          twi_list_store *store) {
-  return parse_or_explain(op->name, arg, text, field, store);
-}
-
 tw_status tw_device_parse(const char *text, tw_device *device) {
   static const twi_arg arg = {.name = "device", .kind = TW_KIND_DEVICE};
   if (!text || !device) return twi_error(TW_VALUE_ERROR, "tw_device_parse", "an argument is NULL");
-  return parse_or_explain(NULL, &arg, text, device, NULL);
+  return twi_parse_value(NULL, &arg, text, device, NULL);
 }

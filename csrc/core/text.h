@@ -21,6 +21,9 @@ TWI_INLINE bool twi_has_field(const twi_arg *arg) {
   return arg->kind != TW_KIND_TENSOR && arg->kind != TW_KIND_OUT && arg->kind != TW_KIND_HOST;
 }
 
-// `store` may be NULL if the text is not a list.
-tw_status twi_parse_value(const tw_op *op, const twi_arg *arg, const char *text, void *field,
+// Errors name `subject`. `store` may be NULL if the text is not a list.
+tw_status twi_parse_value(const char *subject, const twi_arg *arg, const char *text, void *field,
                           twi_list_store *store);
+
+// For a list of more than TW_MAX_PIECES entries, as text or not.
+TWI_COLD tw_status twi_refuse_long_list(const char *subject, const twi_arg *arg);

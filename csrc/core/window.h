@@ -51,7 +51,7 @@ TWI_SHARED twi_span twi_window_cells(const twi_window_axis *axis, int64_t window
 
 // For a position that is not negative. The usual strides need no division.
 TWI_SHARED int64_t twi_whole_strides(const twi_window_axis *axis, int64_t position) {
-  return axis->stride <= 2 ? position >> (axis->stride - 1) : position / axis->stride;
+  return axis->stride <= 2 ? position >> (axis->stride == 2) : position / axis->stride;
 }
 
 // The windows that read a cell.

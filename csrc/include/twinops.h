@@ -2,15 +2,23 @@
  *
  * These rules hold for every function unless its comment says otherwise.
  *   Ownership  The caller owns all tensors and parameters; the library keeps no pointer to them
- *              after it returns. Strings and operators that the library returns live as long as
- *              the library does.
- *   Threads    Any function may be called from any thread, and in a forked child.
+ *              after it returns, and writes only to outputs. Strings and operators that the library
+ *              returns live as long as the library does.
+ *   Threads    Any function may be called from any thread, and in a forked child. Calls that run at
+ *              once may share all but their outputs and workspace.
  *   Errors     A function returns TW_OK or the kind of error, and leaves a message for
- *              tw_error_message() on the calling thread. An argument error writes no output.
- *              Nothing aborts, prints or installs a signal handler.
+ *              tw_error_message() on the calling thread. On the CPU, a call that fails writes no
+ *              output, unless it was interrupted. Nothing aborts, prints or installs a signal
+ *              handler.
  *   Structs    Those that start with `size` are filled by their init function, which takes the
- *              caller's sizeof, and grow only at the end. The others never change.
- *   NULL       A NULL `params` or `context` means the defaults.
+ *              caller's sizeof, and grow only at the end. The others never change. A `reserved`
+ *              field must stay 0. A flag in an int32_t field is 0 or 1.
+ *   NULL       A NULL `params` or `context` means the defaults. A function that frees ignores NULL,
+ *              and one that fails to make something stores NULL.
+ *   Callbacks  They may call the library. They must return, not throw or longjmp.
+ *   Releases   A later one may add statuses, flag bits and other constants, operators and optional
+ *              arguments. It may reword messages and help, and move an operator's or an argument's
+ *              index. Names, and the order of an operator's tensors, stay.
  */
 #ifndef TWINOPS_H
 #define TWINOPS_H
@@ -29,7 +37,8 @@ extern "C" {
 #define TW_VERSION_MINOR 1
 #define TW_VERSION_PATCH 0
 
-/* Past these limits a call is refused at once. */
+/* Past these limits a call is refused at once, with TW_VALUE_ERROR: a tensor's axes; a split's
+ * pieces, and the entries of any list; the bytes in one keyword's value; and threads. */
 #define TW_MAX_NDIM 64
 #define TW_MAX_PIECES 16777216
 #define TW_MAX_TEXT 268435456
@@ -80,6 +89,7 @@ enum {
 /* "float32" and so on; NULL for a dtype that is not listed above. */
 const char *tw_dtype_name(tw_dtype dtype);
 
+/* As in DLPack, whose pinned host memory (3) counts as TW_CPU, and managed (13) as TW_CUDA. */
 enum { TW_NO_DEVICE = 0, TW_CPU = 1, TW_CUDA = 2 };
 typedef struct tw_device {
   int32_t type;
@@ -87,10 +97,11 @@ typedef struct tw_device {
 } tw_device;
 
 /* The layout of DLPack's DLTensor. Any strides and alignment work. An output may overlap an
- * input: the result is as if the input had been copied first. A tensor that is all zero bytes is
- * absent, which is how an array of tensors leaves out an optional one. */
+ * input: the result is as if the input had been copied first. An output whose strides may repeat an
+ * element is refused, and where two outputs overlap the values are unspecified. A tensor that is
+ * all zero bytes is absent, which is how an array of tensors leaves out an optional one. */
 typedef struct tw_tensor {
-  void *data;
+  void *data; /* may be NULL if there are no elements */
   tw_device device;
   int32_t ndim;
   tw_dtype dtype;
@@ -113,16 +124,16 @@ typedef struct tw_spec {
   int32_t ndim;
   tw_dtype dtype;
   int64_t bytes;  /* when stored row-major */
-  uint64_t draws; /* elements of the random stream that the run consumes */
+  uint64_t draws; /* in the first spec: elements of the random stream that the run consumes */
   uint64_t flags;
-  int64_t shape[TW_MAX_NDIM];
+  int64_t shape[TW_MAX_NDIM]; /* only the first `ndim` are written */
 } tw_spec;
 
 /* ---- Parameter values ------------------------------------------------------------------------ */
 
 /* "None" in an optional int64_t parameter, and in an optional bool or enum (int32_t). */
 #define TW_NO_INT INT64_MIN
-#define TW_NO_CHOICE -1
+enum { TW_NO_CHOICE = -1 };
 
 enum {
   TW_SCALAR_NONE = 0,
@@ -135,7 +146,7 @@ enum {
 /* A number that keeps all of its 64 bits. */
 typedef struct tw_scalar {
   int32_t kind;
-  int32_t reserved;
+  uint32_t reserved;
   union {
     int64_t i;
     uint64_t u;
@@ -170,12 +181,12 @@ typedef struct tw_context {
   int32_t training;       /* turns dropout on; default 0 */
   tw_dtype default_float; /* where nothing else decides: TW_FLOAT32 (default) or TW_FLOAT64 */
   tw_scalar seed;         /* the random stream to read; default None, the global stream */
-  int64_t offset;         /* the first element of stream `seed` to read */
+  int64_t offset;         /* the first element of stream `seed` to read; not negative */
   void *stream;           /* the CUDA stream to launch on; NULL for the default one */
   void *workspace;        /* if given, the run allocates nothing; see tw_workspace_size */
   int64_t workspace_bytes;
-  /* Called once, after all checks and allocation, before work of more than a few microseconds.
-   * A host can release its interpreter lock here. */
+  /* Called at most once, on the calling thread, before work of more than a few microseconds. A host
+   * can release its interpreter lock here: no tw_output_allocator is called after it. */
   void (*before_long_run)(void *user);
   void *user;
 } tw_context;
@@ -282,7 +293,7 @@ tw_status tw_uniform(const tw_uniform_params *params, const tw_tensor *low, cons
                      const tw_tensor *out, const tw_context *context);
 
 /* Moves the global stream to element `offset` of stream `seed`. A forked child continues it. */
-void tw_random_seed(uint64_t seed, int64_t offset);
+tw_status tw_random_seed(uint64_t seed, int64_t offset);
 /* Returns it to its first state: a seed from the system, and another in each forked child. */
 void tw_random_unseed(void);
 /* Takes the next `count` elements of the global stream, for runs that name them by seed and offset.
@@ -296,7 +307,7 @@ typedef struct tw_dropout_params {
   int32_t mode;
   double p;
   tw_ints axes;
-  int32_t cudnn_off;
+  int32_t cudnn_off; /* has no effect */
   uint32_t reserved;
 } tw_dropout_params;
 
@@ -381,7 +392,7 @@ tw_status tw_pooling_backward(const tw_pooling_params *params, const tw_tensor *
 /* Indices may have any dtype. one_hot truncates floats; gather and scatter round them down. */
 typedef struct tw_one_hot_params {
   uint32_t size;
-  tw_dtype dtype; /* default TW_FLOAT32; TW_NO_DTYPE means TW_FLOAT64 */
+  tw_dtype dtype; /* default TW_FLOAT32; TW_NO_DTYPE means that of `out`, else TW_FLOAT64 */
   int64_t depth;
   tw_scalar on_value;
   tw_scalar off_value;
@@ -447,7 +458,7 @@ typedef struct tw_fully_connected_params {
   int32_t flatten;    /* default 1: all axes of x but the first are features; else only the last */
   int64_t num_hidden; /* if not TW_NO_INT, it must be the rows of `weight` */
   int32_t no_bias;    /* if not TW_NO_CHOICE, it must agree with `bias` */
-  int32_t reserved;
+  uint32_t reserved;
 } tw_fully_connected_params;
 
 void tw_fully_connected_params_init(tw_fully_connected_params *params, size_t size);
@@ -565,16 +576,18 @@ tw_status tw_run(const tw_op *op, const void *params, const tw_tensor *inputs, i
                  const tw_tensor *outputs, int64_t output_count, const tw_context *context);
 
 /* Returns row-major memory for output `index`, zeroed if the spec says TW_SPEC_LAZY_ZEROS, or NULL
- * to fail the call with TW_MEMORY_ERROR. The memory stays the caller's, also if the call fails. */
+ * to fail the call with TW_MEMORY_ERROR; for 0 bytes NULL is no failure. The memory must overlap no
+ * other tensor, and stays the caller's, also if the call fails. `spec` lasts until this returns. */
 typedef void *(*tw_output_allocator)(void *user, int64_t index, const tw_spec *spec);
 
 /* tw_infer, allocation and tw_run in one call that checks the arguments once. It passes
- * context->user to `allocate`. Not for the splits. */
+ * context->user to `allocate`. Not for the splits, and only with TW_REQ_WRITE. */
 tw_status tw_apply(const tw_op *op, const void *params, const tw_tensor *inputs,
                    int64_t input_count, tw_output_allocator allocate, const tw_context *context);
 
 /* The workspace with which tw_run, given the same arguments, allocates nothing. It depends on the
- * tensors' strides and overlap and on the thread count. Without outputs, new ones are assumed. */
+ * tensors' strides, alignment and overlap, on `req`, and on the thread count and ISA. With NULL
+ * `outputs`, new ones are assumed. A workspace may have any alignment and contents. */
 tw_status tw_workspace_size(const tw_op *op, const void *params, const tw_tensor *inputs,
                             int64_t input_count, const tw_tensor *outputs, int64_t output_count,
                             int64_t *bytes, const tw_context *context);
@@ -587,7 +600,7 @@ tw_status tw_bounds(const tw_op *op, const void *params, const int64_t *shape, i
 /* ---- Plans ----------------------------------------------------------------------------------- */
 
 /* An operator with its parameters checked, and some of its inputs copied and packed, once. It does
- * not change after tw_plan_prepare, so threads may share it. */
+ * not change after tw_plan_prepare, so threads may share it, and it keeps the ISA of that time. */
 typedef struct tw_plan tw_plan;
 
 /* The inputs that are present in `fixed` become the plan's own; the caller's may then be freed. */
@@ -640,7 +653,8 @@ tw_status tw_device_parse(const char *text, tw_device *device);
 
 /* ---- The operator table, from which a host can build its binding ----------------------------- */
 
-/* An index or field that does not exist reads as NULL or -1. */
+/* An index or field that does not exist reads as NULL or -1. An operator that is in no module, such
+ * as a gradient, has a name that starts with an underscore, and is as stable as the others. */
 int64_t tw_op_count(void);
 const tw_op *tw_op_at(int64_t index);
 
@@ -785,7 +799,8 @@ const char *tw_version(void);
 tw_status tw_init(void);
 
 /* The most threads that one run uses, the caller's included. 0 restores the default: the smaller
- * of the process's CPU affinity and its quota. Results do not depend on it. */
+ * of the process's CPU affinity and its quota. Results do not depend on it: workers take on the
+ * caller's floating-point mode. Runs that have started keep their count, and their ISA. */
 tw_status tw_set_num_threads(int32_t count);
 int32_t tw_get_num_threads(void);
 
@@ -807,7 +822,7 @@ tw_status tw_set_allocator(void *(*allocate)(void *user, size_t bytes),
 tw_status tw_shutdown(void);
 
 /* Long runs on the calling thread call `check` about ten times a second, and stop with
- * TW_INTERRUPTED when it returns nonzero. NULL removes it. */
+ * TW_INTERRUPTED when it returns nonzero. Each thread has its own, and NULL removes it. */
 void tw_set_interrupt_check(int32_t (*check)(void *user), void *user);
 
 #ifdef __GNUC__

@@ -78,7 +78,7 @@ static tw_status infer_arange(twi_call *call) {
   const tw_scalar start = has_both ? exact_for(asked, p->start) : tw_int(0);
   const tw_scalar stop = exact_for(asked, p->stop.kind ? p->stop : p->start);
   const tw_scalar step = p->step.kind ? exact_for(asked, p->step) : tw_int(1);
-  if (!stop.kind) return TWI_FAIL(call, TW_TYPE_ERROR, "stop is required");
+  if (!stop.kind) return TWI_MISSING(call, "stop");
   if (twi_scalar_as_double(step) == 0)
     return TWI_FAIL(call, TW_ZERO_STEP_ERROR, "step must not be 0");
   const int64_t count = count_steps(start, stop, step);

@@ -86,11 +86,12 @@ static tw_status fill_on_cpu(twi_call *call) {
       tw_full_params, fill_value, SCALAR, "None",                                        \
       "A number, which must fit the dtype, or an array to broadcast.", .alias = "value", \
       .flags = TW_ARG_REQUIRED | TW_ARG_OR_TENSOR | TW_ARG_ANY_STRIDES | TW_ARG_KEEP_DOUBLES)
-#define PROTOTYPE \
-  TWI_INPUT(a, TW_ARG_SHAPE_ONLY, "The array whose shape, dtype and device to take.")
-#define LIKE_OPTIONS(type)                                                                    \
-  TWI_DTYPE(type, "Default: that of `out`, else that of `a`."), TWI_ORDER("K", 0),            \
-      TWI_SUBOK("True"), TWI_PARAM(type, shape, INTS, "None", "Overrides the shape of `a`."), \
+#define PROTOTYPE(name) \
+  TWI_INPUT(name, TW_ARG_SHAPE_ONLY, "The array whose shape, dtype and device to take.")
+#define LIKE_OPTIONS(type, input)                                                        \
+  TWI_DTYPE(type, "Default: that of `out`, else that of " input "."), TWI_ORDER("K", 0), \
+      TWI_SUBOK("True"),                                                                 \
+      TWI_PARAM(type, shape, INTS, "None", "Overrides the shape of " input "."),         \
       TWI_DEVICE(type, TW_ARG_KEYWORD_ONLY), TWI_OUT_AND_REQ, TWI_CTX
 
 static const twi_arg create_args[] = {
@@ -115,8 +116,12 @@ static const twi_arg full_args[] = {
     TWI_CTX,
 };
 
-static const twi_arg create_like_args[] = {PROTOTYPE, LIKE_OPTIONS(tw_create_params)};
-static const twi_arg full_like_args[] = {PROTOTYPE, FILL_VALUE, LIKE_OPTIONS(tw_full_params)};
+static const twi_arg create_like_args[] = {PROTOTYPE(a), LIKE_OPTIONS(tw_create_params, "`a`")};
+static const twi_arg full_like_args[] = {PROTOTYPE(a), FILL_VALUE,
+                                         LIKE_OPTIONS(tw_full_params, "`a`")};
+// NumPy names this one's input differently.
+static const twi_arg empty_like_args[] = {PROTOTYPE(prototype),
+                                          LIKE_OPTIONS(tw_create_params, "`prototype`")};
 
 #define FILLS .module = "np", .abilities = TWI_WRITES_ANY_STRIDES | TWI_ADDS, .cpu = fill_on_cpu
 
@@ -133,7 +138,7 @@ static tw_op empty_like_op = {
     .name = "empty_like",
     .module = "np",
     .help = "Make an array like another without setting its elements.",
-    TWI_SIGNATURE(tw_create_params, create_like_args),
+    TWI_SIGNATURE(tw_create_params, empty_like_args),
     .infer = infer_empty,
 };
 

@@ -3,13 +3,9 @@
 
 #include "ops/indexing.h"
 
-static tw_dtype result_dtype(const tw_one_hot_params *p) {
-  return p->dtype ? p->dtype : TW_FLOAT64;
-}
-
 static tw_status check_one_hot(twi_call *call) {
   const tw_one_hot_params *p = call->params;
-  if (p->depth == TW_NO_INT) return TWI_FAIL(call, TW_TYPE_ERROR, "depth is required");
+  if (p->depth == TW_NO_INT) return TWI_MISSING(call, "depth");
   if (p->depth < 0)
     return TWI_FAIL(call, TW_VALUE_ERROR, "depth must not be negative, got %" PRId64, p->depth);
   return TW_OK;
@@ -22,7 +18,8 @@ static tw_status infer_one_hot(twi_call *call) {
     return TWI_FAIL(call, TW_VALUE_ERROR, "data must have fewer than %d dimensions, got %d",
                     TW_MAX_NDIM, data->ndim);
   }
-  tw_spec *spec = twi_add_output(call, result_dtype(p), data->ndim, data->shape);
+  const tw_dtype dtype = twi_choose_dtype(call, p->dtype, TW_FLOAT64);
+  tw_spec *spec = twi_add_output(call, dtype, data->ndim, data->shape);
   spec->shape[spec->ndim++] = p->depth;
   twi_one_hot *one_hot = TWI_STATE(call, twi_one_hot);
   one_hot->depth = p->depth;
@@ -41,7 +38,8 @@ static const twi_arg args[] = {
     TWI_PARAM(tw_one_hot_params, on_value, SCALAR, "1.0", "The value at each index."),
     TWI_PARAM(tw_one_hot_params, off_value, SCALAR, "0.0", "The value everywhere else."),
     TWI_PARAM(tw_one_hot_params, dtype, DTYPE, "float32",
-              "The result's dtype, whatever the default float is. None means float64.",
+              "The result's dtype, whatever the default float is. None means that of `out`, else "
+              "float64.",
               .flags = TW_ARG_OPTIONAL),
     TWI_OUT_AND_REQ,
 };

@@ -8,12 +8,11 @@ static tw_status cut_axis(const tw_op *op, const tw_ints *where, const int64_t *
                           int64_t axis, bool evenly, twi_cuts *cuts) {
   TWI_TRY(twi_resolve_axis(op->name, axis, ndim, &cuts->axis));
   const int64_t length = cuts->length = shape[cuts->axis];
-  if (length < 0) return twi_error(TW_VALUE_ERROR, op->name, "ary has a negative size");
   if (where->count == TW_INTS_NONE)
-    return twi_error(TW_TYPE_ERROR, op->name, "indices_or_sections is required");
+    return twi_error(TW_MISSING_ERROR, op->name, "indices_or_sections is required");
   const bool by_sections = where->count == TW_INTS_SINGLE;
   cuts->points = where->count > 0 ? where->values : NULL;
-  cuts->count = by_sections ? where->single : twi_add_saturated(where->count, 1);
+  cuts->count = by_sections ? where->single : where->count + 1;
   if (cuts->count <= 0 || cuts->count > TW_MAX_PIECES) {
     return twi_error(TW_VALUE_ERROR, op->name,
                      "indices_or_sections must give 1 to %d pieces, got %" PRId64, TW_MAX_PIECES,

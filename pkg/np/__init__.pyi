@@ -81,7 +81,7 @@ def full(
 ) -> _t.Array: ...
 
 def empty_like(
-    a: _t.Input,
+    prototype: _t.Input,
     dtype: _t.DType | None = None,
     order: _t.Any = 'K',
     subok: _t.Any = True,

@@ -51,7 +51,7 @@ static void splits(void) {
 
   tw_split_params split;
   tw_split_params_init(&split, sizeof split);
-  CHECK_FAILS(tw_split(&split, &cube, pieces, 2, NULL), TW_TYPE_ERROR, "indices_or_sections");
+  CHECK_FAILS(tw_split(&split, &cube, pieces, 2, NULL), TW_MISSING_ERROR, "indices_or_sections");
   split.indices_or_sections = tw_list((const int64_t[]){-1}, 1);
   split.axis = -1;
   CHECK_OK(tw_array_split(&split, &cube, pieces, 2, NULL));
@@ -94,7 +94,7 @@ static void bad_tensors_and_parameters(void) {
                 "copy: ");
     CHECK(tw_zeros(NULL, &bad[i], NULL) != TW_OK);
   }
-  CHECK_FAILS(tw_copy(NULL, NULL, &good, NULL), TW_TYPE_ERROR, "data is required");
+  CHECK_FAILS(tw_copy(NULL, NULL, &good, NULL), TW_MISSING_ERROR, "data is required");
   CHECK_FAILS(tw_copy(NULL, &good, NULL, NULL), TW_VALUE_ERROR, "out must be 1 array");
   CHECK_FAILS(tw_run(NULL, NULL, NULL, 0, NULL, 0, NULL), TW_VALUE_ERROR, "NULL");
   CHECK_FAILS(tw_invoke("zeros", NULL, NULL, 1, NULL, 0, &good, 1, NULL), TW_VALUE_ERROR, "keys");
