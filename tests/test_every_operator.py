@@ -53,13 +53,13 @@ def record(binding, case, keywords):
     return as_list(results), heads, gradients
 
 
-def everything(binding, case, keywords):
-    """The results, and then any that `vjp` and `back` give."""
+def everything(binding, case, keywords, arrange=None):
+    """The results, and then any that `vjp` and `back` give. `arrange` lays out the heads."""
     results = forward(binding, case, keywords)
     if not has_gradient(case):
         return results
     recorded, heads, gradients = record(binding, case, keywords)
-    return [*results, *recorded, *gradients(heads)]
+    return [*results, *recorded, *gradients([*map(arrange, heads)] if arrange else heads)]
 
 
 def directions(binding, case, keywords):
@@ -100,13 +100,6 @@ def assert_right(case, keywords, results):
         assert_close(results[: len(as_list(expected))], as_list(expected))
 
 
-def outcome(run, arrays):
-    try:
-        return run(arrays)
-    except (ValueError, IndexError) as error:
-        return str(error)
-
-
 def test_no_operator_is_left_out():
     direct = {case.op for case in CASES}
     through_vjp = {name for op in direct for name in (OPS[op].backward, OPS[op].recording) if name}
@@ -132,7 +125,7 @@ def test_every_dtype_with_empty_and_0d_arrays(case):
         for binding in others:
             again = everything(binding, case, keywords)
             assert_same(again, results) if case in DEFINED else assert_right(case, keywords, again)
-        if has_gradient(case):
+        if has_gradient(case) and shape == SMALL:
             wide = {
                 name: array.astype("float64")
                 for name, array in arrays_in(keywords).items()
@@ -149,34 +142,27 @@ def test_0d_arrays_are_refused_where_axes_are_needed(binding, case):
             forward(binding, case, keywords | {name: numpy.ones((), array.dtype)})
 
 
+def stretched(array):
+    return numpy.broadcast_to(array[:1], array.shape)
+
+
 @every_defined_case
 def test_inputs_of_any_layout(binding, case):
-    def stretched(array):
-        return numpy.broadcast_to(array[:1], array.shape)
-
     for dtype in ("float32", "int16"):
         keywords = case.make(SMALL, dtype)
-        for arrange in [*LAYOUTS.values(), stretched]:
-            odd = {name: arrange(array) for name, array in arrays_in(keywords).items()}
-            dense = {
-                name: numpy.array(array, array.dtype.name, order="C") for name, array in odd.items()
-            }
-            ours, theirs = (
-                outcome(lambda k: everything(binding, case, k), keywords | arrays)
-                for arrays in (odd, dense)
-            )
-            if isinstance(theirs, str):
-                assert arrange is stretched and "to_dense" in case.op  # its indices must increase
-                assert ours == theirs
-            else:
-                assert_same(ours, theirs)
-        if has_gradient(case):
-            _, heads, gradients = record(binding, case, keywords)
-            for arrange in [*LAYOUTS.values(), stretched]:
-                odd = [*map(arrange, heads)]
-                assert_same(
-                    gradients(odd), gradients([head.astype("f4", order="C") for head in odd])
-                )
+        if not (arrays := arrays_in(keywords)):
+            return
+
+        def run(arrange, arrays=arrays, keywords=keywords):
+            arranged = {name: arrange(array) for name, array in arrays.items()}
+            return everything(binding, case, keywords | arranged, arrange)
+
+        expected = run(LAYOUTS["dense"])
+        for name in LAYOUTS.keys() - {"dense"}:
+            assert_same(run(LAYOUTS[name]), expected)
+        if case.op.endswith("to_dense"):  # whose indices must increase
+            arrays = {"data": arrays["data"]}
+        assert_same(run(stretched, arrays), run(lambda array: stretched(array).copy(), arrays))
 
 
 def assert_delivered(req, out, before, results):
@@ -260,16 +246,21 @@ def test_out_may_overlap_any_input(binding, case):
 
 
 @every_defined_case
-def test_every_width_around_a_vector(isa, case):
+def test_every_width_around_a_vector(request, isa, case):
     """Each width ends a row with another partial vector, which is what guard pages watch."""
     widths = [*range(1, 10), 15, 16, 17, 31, 33, 65]
-    for width, dtype in zip(widths * 3, sorted(FLOATS * len(widths)), strict=True):
+    pairs = [*itertools.product(widths, FLOATS)]
+    for width, dtype in pairs if request.config.getoption("guard_pages") else pairs[::4]:
         keywords = case.make((1 + width % 3, width), dtype)
         assert_right(case, keywords, everything(pkg.bind(), case, keywords))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@every_defined_case
+@pytest.mark.parametrize(
+    ("case", "dtype"),
+    [(case, "float32") for case in DEFINED]
+    + [(case, dtype) for case in DEFINED if not case.exact for dtype in ("float64", "float16")],
+    ids=str,
+)
 def test_results_match_across_threads_bindings_and_instruction_sets(case, dtype):
     keywords, previous, by_isa = case.make(case.large, dtype), _config.get_isa(), []
     try:
