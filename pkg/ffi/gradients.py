@@ -51,18 +51,23 @@ class Back:
             raise ValueError(
                 f"{self._subject}: wrt must be among {self._names}, got {unknown[0]!r}"
             )
-        if out is not None and not isinstance(out, Mapping):
-            out = outputs.items_of(out)
-        targets, reqs = (
-            self._by_name("out", out, wanted, None),
-            self._by_name("req", req, wanted, "write"),
-        )
-        for name in wanted:
-            outputs.check_req(self._subject, targets[name], reqs[name])
+        if out is None and isinstance(req, str) and req == "write":
+            targets, reqs = dict.fromkeys(wanted), dict.fromkeys(wanted, req)
+        else:
+            targets, reqs = self._destinations(wanted, out, req)
         if not wanted:
             return {}
         arguments = self._heads(head), targets, reqs
         return call_as(self._subject, self._backward, *arguments, renames=self._renames)  # type: ignore[no-any-return]
+
+    def _destinations(self, wanted: tuple[str, ...], out: Any, req: Any) -> tuple[Values, Values]:
+        if out is not None and not isinstance(out, Mapping):
+            out = outputs.items_of(out)
+        targets = self._by_name("out", out, wanted, None)
+        reqs = self._by_name("req", req, wanted, "write")
+        for name in wanted:
+            outputs.check_req(self._subject, targets[name], reqs[name])
+        return targets, reqs
 
     def _heads(self, head: Any) -> list[Any]:
         if head is None or not self._several:
@@ -143,15 +148,20 @@ def _table_backward(call: Call, op: Op, saved: Values) -> Backward:
     entry = OPS[op.backward]
     known = {arg.name: saved[arg.name] for arg in entry.args if arg.name in saved}
 
+    head_names = [f"{name}_grad" for name in op.outputs]
+
     def backward(heads: list[Any], targets: Values, reqs: dict[str, str]) -> Values:
-        named_heads = {f"{name}_grad": head for name, head in zip(op.outputs, heads, strict=False)}
-        plain = {**known, **plain_values(entry, named_heads)}
+        named_heads = dict(zip(head_names, heads, strict=False))
+        all_are_made = not entry.optional_outputs or len(targets) == len(entry.outputs)
+        if all_are_made and all(target is None for target in targets.values()):
+            made = outputs.items_of(call.run(entry, known | named_heads))
+            return {name: made[entry.outputs.index(name)] for name in targets}
+        plain = known | plain_values(entry, named_heads)
         specs = dict(zip(entry.outputs, call.describe(entry, plain), strict=False))
         # A gradient that is not wanted is still given a place, unless C can leave it out.
-        made = targets if entry.optional_outputs else specs
         gradients = {
             name: empty(*specs[name]) if targets.get(name) is None else targets[name]
-            for name in made
+            for name in (targets if entry.optional_outputs else specs)
         }
         out = tuple(gradients.get(name) for name in specs)
         req = tuple(reqs.get(name, "write") for name in specs)
