@@ -1,4 +1,4 @@
-"""The state that every binding puts into a call's context."""
+"""The state that calls on every binding depend on."""
 
 import ctypes
 from contextvars import ContextVar
@@ -10,6 +10,7 @@ from pkg.ffi.dtypes import DTYPES, FLOAT32
 
 DEFAULT_FLOAT = ctypes.c_uint32(FLOAT32)  # a C object, so that the pybind11 module can read it
 TRAINING = ContextVar("twinops_training", default=False)
+is_profiling = False
 
 
 def default_float() -> numpy.dtype[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from pkg.ffi import codegen, outputs
+from pkg.ffi import codegen, modes, outputs
 from pkg.ffi.adapters import find_adapter
 from pkg.ffi.arrays import hollow, is_readable, native
 from pkg.ffi.binding import Binding, Function
@@ -66,13 +66,12 @@ def plain_reqs(op: Op, out: Any, req: Any) -> list[str]:
     return reqs
 
 
-def _describe_pieces(op: Op, plain: Values) -> list[Spec]:
-    """Not by the binding's function, which the profiler would count as a split."""
+def _unrecorded_shapes(op: Op, plain: Values) -> list[tuple[int, ...]]:
+    """Those of a split's pieces, by a slow call that the profiler does not count as a split."""
     from pkg.ffi import text
 
-    whole = plain["ary"]
-    specs = text.infer(text.print_keywords(op, plain), [hollow(whole.shape, numpy.dtype(bool))])
-    return [(shape, whole.dtype, device_of(whole)) for shape, *_ in specs]
+    whole = hollow(plain["ary"].shape, numpy.dtype(bool))
+    return [shape for shape, *_ in text.infer(text.print_keywords(op, plain), [whole])]
 
 
 class Call:
@@ -112,9 +111,14 @@ class Call:
 
     def describe(self, op: Op, plain: Values) -> list[Spec]:
         """What `run` would return; for a split, the copies."""
-        if op.splits:
-            return _describe_pieces(op, plain)
-        return [(shape, dtype, device) for shape, dtype, _, device in self.infer(op, plain)]
+        if not op.splits:
+            return [(shape, dtype, device) for shape, dtype, _, device in self.infer(op, plain)]
+        if modes.is_profiling:
+            shapes = _unrecorded_shapes(op, plain)
+        else:
+            shapes = [view.shape for view in self.function(op)(**plain)]
+        dtype, device = plain["ary"].dtype, device_of(plain["ary"])
+        return [(shape, dtype, device) for shape in shapes]
 
     def _run_into(self, op: Op, plain: Values, out: Any, reqs: list[str]) -> Any:
         given = outputs.items_of(out)

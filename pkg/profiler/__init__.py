@@ -9,6 +9,7 @@ from ctypes import c_int32, c_uint32
 from typing import TYPE_CHECKING, Any
 
 from pkg._library import check, declare
+from pkg.ffi import modes
 
 if TYPE_CHECKING:
     from pkg.profiler._trace import Trace
@@ -51,6 +52,7 @@ class _State:
     def apply(self) -> None:
         recording = self.running and not self.paused and self.selects("imperative")
         check(_record(recording * (_EVENTS | _TOTALS * self.config["aggregate_stats"])))
+        modes.is_profiling = recording
         if self.stop_dumping:
             self.stop_dumping.set()
         self.stop_dumping = None
@@ -83,7 +85,7 @@ def _forget_in_child() -> None:
     """A forked child must not write into its parent's trace."""
     global _state
     _state = _State()
-    _record(0)
+    _state.apply()
 
 
 os.register_at_fork(after_in_child=_forget_in_child)

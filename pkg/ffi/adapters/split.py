@@ -87,7 +87,7 @@ def _split(call: Call, op: Op, values: Values) -> Any:
         if not call.runs:
             views = [hollow(shape, dtype) for shape, dtype, _ in call.describe(op, plain)]
         elif copy and is_base_class and is_held(whole.dtype):
-            plain_reqs(op, out, values["req"])
+            plain_reqs(op, out, values["req"])  # refuses any but "write"
             pieces = tuple([empty(*spec) for spec in call.describe(op, plain)])
             return call.run(op, {**plain, "ary": make_plain(whole), "out": pieces})
         elif is_base_class:
