@@ -19,7 +19,7 @@ class Case(NamedTuple):
     # Those keywords -> the results, before they are rounded to their dtype
     reference: Callable | None
     label: str = ""
-    large: tuple[int, int] = (601, 503)  # enough work for several threads
+    large: tuple[int, int] = (301, 503)  # enough work for several threads
     takes_0d: bool = True
     on_floats: bool = False  # integers become the default float
     exact: bool = True  # the same bits on every instruction set
@@ -240,10 +240,10 @@ def _fully_connected():
     def reference(x, weight, bias):
         return x.astype(float) @ weight.astype(float).T + bias.astype(float)
 
-    return Case("fully_connected", make, reference, large=(131, 203), **LAYER)
+    return Case("fully_connected", make, reference, large=(171, 203), **LAYER)
 
 
-def _rnn(mode, **options):
+def _rnn(mode, large, **options):
     def make(shape, dtype):
         batch, width = shape
         sizes = {"mode": mode, "state_size": max(width, 2), **options}
@@ -257,7 +257,7 @@ def _rnn(mode, **options):
     def reference(**keywords):
         return rnn_reference.rnn(**keywords)
 
-    return Case("rnn", make, reference, mode, (29, 131), **LAYER)
+    return Case("rnn", make, reference, mode, large, **LAYER)
 
 
 CASES = [
@@ -269,7 +269,7 @@ CASES = [
     *_indexing(),
     *_poolings(),
     _fully_connected(),
-    _rnn("lstm", projection_size=2),
-    _rnn("gru", num_layers=2, bidirectional=True, p=0.25),
-    _rnn("rnn_tanh"),
+    _rnn("lstm", (41, 131), projection_size=2),
+    _rnn("gru", (29, 131), num_layers=2, bidirectional=True, p=0.25),
+    _rnn("rnn_tanh", (41, 331)),
 ]

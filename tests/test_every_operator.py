@@ -15,6 +15,7 @@ from tests.operator_cases import CASES, values
 pytest.importorskip("ml_dtypes")  # which gives NumPy the name "bfloat16"
 
 SMALL = (3, 19)
+LAYERS = ("pooling", "fully_connected", "rnn")
 # Times the largest magnitude in a result, or 1. docs/python.md states these.
 TOLERANCES = {"float64": 1e-13, "float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2}
 
@@ -277,7 +278,7 @@ def test_results_match_across_threads_bindings_and_instruction_sets(case, dtype)
         _config.set_isa(previous)
 
 
-@pytest.mark.parametrize("case", [case for case in DEFINED if case.large[0] > 500], ids=str)
+@pytest.mark.parametrize("case", [case for case in DEFINED if case.op not in LAYERS], ids=str)
 def test_results_large_enough_for_streaming_stores(request, isa, case):
     if not request.config.getoption("guard_pages"):
         pytest.skip("slow, and for --guard-pages")
