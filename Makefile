@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PREFIX ?= /usr/local
 BIN := $(abspath $(VENV))/bin
+CORES := $(shell getconf _NPROCESSORS_ONLN)
 TOOLS := $(VENV)/.installed
 CMAKE := PATH="$(BIN):$$PATH" cmake
 CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DTWINOPS_WERROR=ON
@@ -10,14 +11,15 @@ C_SOURCES = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cp
 
 .DEFAULT_GOAL := help
 .PHONY: help build test test-c test-python test-large test-peers lint format generate \
-  test-embedding test-install test-neighbours test-emulated-cpus fuzz \
+  test-embedding test-install test-neighbours test-emulated-cpus test-races \
+  build-fuzzer fuzz test-fuzz \
   bench bench-peers bench-ops install clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  make %-19s %s\n", $$1, $$2}'
 
 $(TOOLS): requirements-dev.txt
-	$(PYTHON) -m venv $(VENV)
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	@touch $@
 
@@ -37,6 +39,14 @@ build/sanitized/build.ninja: | $(TOOLS)
 test-c: build/sanitized/build.ninja ## Run the C tests under ASan and UBSan
 	@$(CMAKE) --build build/sanitized
 	$(BIN)/ctest --test-dir build/sanitized --output-on-failure -j2
+
+build/races/build.ninja: | $(TOOLS)
+	$(CONFIGURE) -B build/races -DTWINOPS_TESTS=ON -DTWINOPS_CUDA=OFF -DTWINOPS_SANITIZE=thread \
+	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-Og -g1"
+
+test-races: build/races/build.ninja ## Run eight calling threads under TSan
+	@$(CMAKE) --build build/races --target test_races test_threads
+	$(BIN)/ctest --test-dir build/races --output-on-failure -j2 -R 'test_(races|threads)'
 
 test-python: build ## Run the Python tests; pass pytest's options in ARGS
 	$(BIN)/python -m pytest -q $(ARGS)
@@ -68,21 +78,44 @@ test-emulated-cpus: $(TOOLS) ## Run the C tests under qemu: arm64, and x86-64 wi
 	  $(CMAKE) --build build/$$cpu && $(BIN)/ctest --test-dir build/$$cpu --output-on-failure -j2 || exit 1; \
 	done
 
+build/fuzz/build.ninja: | $(TOOLS)
+	$(CMAKE) -S tests/fuzz -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang \
+	  -DSANITIZED=$(abspath build/sanitized)
+
+build-fuzzer: build/sanitized/build.ninja build/fuzz/build.ninja
+	@$(CMAKE) --build build/sanitized --target twinops_static
+	@$(CMAKE) --build build/fuzz
+
 FUZZ_SECONDS ?= 1200
+FUZZ := cd build/fuzz && ./fuzz_invoke -max_len=256 -len_control=0 -timeout=60 -verbosity=0 -print_funcs=0
 
-fuzz: $(TOOLS) ## Fuzz the text interface under ASan and UBSan for FUZZ_SECONDS; needs clang
-	$(CONFIGURE) -B build/fuzz -DCMAKE_C_COMPILER=clang -DTWINOPS_TESTS=ON -DTWINOPS_CUDA=OFF \
-	  -DTWINOPS_SANITIZE=fuzzer-no-link,address,undefined -DCMAKE_C_FLAGS_RELEASE="-O1 -g1"
-	$(CMAKE) --build build/fuzz --target fuzz_invoke
+fuzz: build-fuzzer ## Fuzz every operator under ASan and UBSan for FUZZ_SECONDS; needs clang
 	mkdir -p build/fuzz/corpus
-	cd build/fuzz && tests/c/fuzz/fuzz_invoke corpus -seed=1 -max_len=256 -len_control=0 -timeout=20 \
-	  -verbosity=0 -print_final_stats=1 -max_total_time=$(FUZZ_SECONDS) $(ARGS)
+	$(FUZZ) corpus -entropic_scale_per_exec_time=1 -max_total_time=$(FUZZ_SECONDS) $(ARGS)
 
-lint: build ## Check style and types; the build itself makes warnings errors
+test-fuzz: build-fuzzer ## The same from a fixed seed, for 20,000 calls
+	$(FUZZ) -seed=1 -runs=20000
+
+lint: build ## Check style, types and likely bugs; the build itself makes warnings errors
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
+	@$(MAKE) --no-print-directory --keep-going -j$(CORES) $(TIDIED)
+
+# A float64 kernel has the source of its float32 twin.
+TIDIED := $(addprefix tidy/,$(filter-out %_f64.c,$(wildcard csrc/python/*.cpp csrc/*/*.c)))
+TIDY = @$(BIN)/clang-tidy --quiet $(@:tidy/%=%) -- -Icsrc -Icsrc/include -fno-caret-diagnostics \
+  -Xclang -analyzer-config -Xclang max-nodes=25000
+PYTHON_HEADERS = $(shell $(BIN)/python -c "import numpy, pybind11, sysconfig; \
+  print(numpy.get_include(), pybind11.get_include(), sysconfig.get_path('include'))")
+
+# Those kernels are in .inc files, which the analyser enters only if it is told to.
+tidy/%_f32.c: TIDY += -Xclang -analyzer-opt-analyze-headers
+tidy/%.c:
+	$(TIDY) -std=c11 -D_GNU_SOURCE -DTWI_ISA_SUFFIX=baseline -Ibuild/python/generated
+tidy/%.cpp:
+	$(TIDY) -std=c++17 $(addprefix -isystem ,$(PYTHON_HEADERS))
 
 format: $(TOOLS) ## Format all Python, C and C++
 	@$(BIN)/clang-format -i $(C_SOURCES)
@@ -103,10 +136,11 @@ bench-ops: build ## Time operators from C, forward and backward; ARGS="dropout 8
 
 install: ## Install the C library under PREFIX; needs only a C compiler and CMake
 	cmake -S . -B build/install -DCMAKE_INSTALL_LIBDIR=lib $(CMAKE_ARGS)
-	cmake --build build/install --parallel $(shell getconf _NPROCESSORS_ONLN)
+	cmake --build build/install --parallel $(CORES)
 	cmake --install build/install --prefix "$(abspath $(PREFIX))"
 
 clean: ## Remove what was built, but not the virtual environments
 	rm -rf build dist pkg/lib pkg/include pkg/ffi/*.so
 
 include cuda/targets.mk
+include tests/targets.mk

@@ -22,10 +22,6 @@ macro(add_isa name)
   add_library(twinops_${name} OBJECT ${cpu_sources})
   target_link_libraries(twinops_${name} PRIVATE twinops_internal)
   target_compile_options(twinops_${name} PRIVATE -DTWI_ISA_SUFFIX=${name} ${ARGN})
-  if(TWINOPS_SANITIZE MATCHES "fuzzer")
-    # With coverage and UBSan too, clang takes over ten minutes on the unrolled loops.
-    target_compile_options(twinops_${name} PRIVATE -fno-sanitize=fuzzer-no-link,undefined)
-  endif()
   list(APPEND kernel_objects $<TARGET_OBJECTS:twinops_${name}>)
 endmacro()
 

@@ -1,14 +1,22 @@
+file(GLOB sources CONFIGURE_DEPENDS calls/*.c)
+add_library(random_calls STATIC ${sources})
+target_link_libraries(random_calls PUBLIC twinops_static twinops_internal m Threads::Threads)
+# Their loops over elements would otherwise take longer than the kernels under test.
+set_source_files_properties(calls/chance.c calls/tensors.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+
 # Each test_*.c is one program. They link the static library, so they can reach internal functions.
 file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+if(APPLE) # whose linker has no --wrap
+  list(FILTER sources EXCLUDE REGEX test_shortages)
+endif()
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE twinops_static twinops_internal m Threads::Threads)
+  target_link_libraries(${name} PRIVATE random_calls)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
-
-if(TWINOPS_SANITIZE MATCHES "fuzzer")
-  add_subdirectory(../fuzz fuzz)
+if(NOT APPLE)
+  target_link_options(test_shortages PRIVATE LINKER:--wrap=pthread_create)
 endif()
 
 add_executable(first_call ${PROJECT_SOURCE_DIR}/examples/c/first_call.c)

@@ -12,7 +12,7 @@
     if (!(condition)) {                                                                \
       fprintf(stderr, "%s:%d: failed on %s: %s\nlast error: %s\n", __FILE__, __LINE__, \
               tw_get_isa(), #condition, tw_error_message());                           \
-      exit(1);                                                                         \
+      abort();                                                                         \
     }                                                                                  \
   } while (0)
 

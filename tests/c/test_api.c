@@ -195,6 +195,82 @@ static void long_lists_in_text(void) {
   CHECK(bounds[1] == 501 && bounds[1002] == 500 && bounds[1003] == 100);
 }
 
+static tw_status count_pieces(const char *text, int64_t *count) {
+  const char *key = "sections";
+  int64_t bounds[2] = {0};
+  const tw_status status =
+      tw_invoke_bounds("array_split", &key, &text, 1, (const int64_t[]){9}, 1, bounds, 2);
+  *count = bounds[1];
+  return status;
+}
+
+static void limit_on_pieces(void) {
+  int64_t count, bounds[2];
+  CHECK(count_pieces("16777216", &count) == TW_OK && count == TW_MAX_PIECES);
+  CHECK_FAILS(count_pieces("16777217", &count), TW_VALUE_ERROR, "1 to 16777216 pieces");
+  CHECK_FAILS(count_pieces("1000000000000", &count), TW_VALUE_ERROR, "1 to 16777216 pieces");
+
+  char *commas = memset(malloc(TW_MAX_PIECES + 4), ',', TW_MAX_PIECES + 4);
+  commas[0] = '[';
+  strcpy(commas + TW_MAX_PIECES + 2, "]");
+  CHECK_FAILS(count_pieces(commas, &count), TW_VALUE_ERROR, "more than 16777216 entries");
+  free(commas);
+
+  // A list that is too long is refused unread.
+  tw_split_params params;
+  tw_split_params_init(&params, sizeof params);
+  params.indices_or_sections = tw_list(&count, TW_MAX_PIECES + 1);
+  const tw_op *split = tw_op_find("split");
+  CHECK_FAILS(tw_bounds(split, &params, (const int64_t[]){9}, 1, bounds, 2), TW_VALUE_ERROR,
+              "entries");
+  tw_plan *plan = (tw_plan *)&count;
+  CHECK_FAILS(tw_plan_prepare(split, &params, NULL, 0, &plan), TW_VALUE_ERROR, "entries");
+  CHECK(plan == NULL);
+}
+
+static void limit_on_text(void) {
+  // It has no end, so ASan would see a read past the limit.
+  char *text = memset(malloc(TW_MAX_TEXT + 1), '1', TW_MAX_TEXT + 1);
+  int64_t count;
+  CHECK_FAILS(count_pieces(text, &count), TW_VALUE_ERROR, "longer than 268435456 bytes");
+  text[100000] = 0;
+  CHECK_FAILS(count_pieces(text, &count), TW_OVERFLOW_ERROR, "too large");
+  const char *name = text;
+  CHECK_FAILS(tw_invoke("_noop", &name, &name, 1, NULL, 0, NULL, 0, NULL), TW_TYPE_ERROR,
+              "keyword");
+  CHECK(!tw_op_find(name) && strlen(tw_error_message()) < 200);
+  free(text);
+}
+
+static void limit_on_rank(void) {
+  int64_t ones[TW_MAX_NDIM + 1], bounds[4], count;
+  for (int i = 0; i <= TW_MAX_NDIM; i++) ones[i] = 1;
+  tw_split_params cut;
+  tw_split_params_init(&cut, sizeof cut);
+  cut.indices_or_sections = tw_single(1);
+  const tw_op *split = tw_op_find("split"), *zeros = tw_op_find("zeros");
+  CHECK_OK(tw_bounds(split, &cut, ones, TW_MAX_NDIM, bounds, 4));
+  CHECK_FAILS(tw_bounds(split, &cut, ones, TW_MAX_NDIM + 1, bounds, 4), TW_VALUE_ERROR, "0 to 64");
+  CHECK_FAILS(tw_bounds(split, &cut, (const int64_t[]){1, -1}, 2, bounds, 4), TW_VALUE_ERROR,
+              "impossible shape");
+  tw_create_params create;
+  tw_create_params_init(&create, sizeof create);
+  tw_spec spec;
+  create.shape = tw_list(ones, TW_MAX_NDIM);
+  CHECK(tw_infer(zeros, &create, NULL, 0, &spec, 1, &count, NULL) == TW_OK && spec.ndim == 64);
+  create.shape.count++;
+  CHECK_FAILS(tw_infer(zeros, &create, NULL, 0, &spec, 1, &count, NULL), TW_VALUE_ERROR, "is 64");
+}
+
+static void the_global_stream_has_no_negative_offset(void) {
+  uint64_t seed;
+  int64_t offset;
+  CHECK_OK(tw_random_seed(5, 6));
+  CHECK_FAILS(tw_random_seed(7, -1), TW_VALUE_ERROR, "offset must not be negative");
+  tw_random_reserve(1, &seed, &offset);
+  CHECK(seed == 5 && offset == 6);
+}
+
 static void profiler_memory_is_bounded(void) {
   CHECK_OK(tw_profiler_set(TW_PROFILE_TOTALS | TW_PROFILE_EVENTS));
   for (int i = 0; i < TW_MAX_PROFILE_EVENTS + 5; i++) CHECK_OK(tw_noop(NULL, NULL));
@@ -217,6 +293,10 @@ int main(void) {
   workspace();
   plans();
   long_lists_in_text();
+  limit_on_pieces();
+  limit_on_text();
+  limit_on_rank();
+  the_global_stream_has_no_negative_offset();
   profiler_memory_is_bounded();
   return 0;
 }

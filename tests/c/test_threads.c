@@ -1,4 +1,5 @@
 // The pool under several callers, interrupts, and the reading of CPU quotas.
+#include <fenv.h>
 #include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -49,6 +50,34 @@ static void an_endless_loop_can_be_interrupted(void) {
   }
 }
 
+static void a_check_may_be_removed_during_a_run(void) {
+  int calls = 0;
+  tw_set_interrupt_check(stop_at_second_check, &calls);
+  twi_team overdue = {.threads = 1, .next_check_ns = 1};
+  tw_set_interrupt_check(NULL, NULL);
+  CHECK(twi_check_interrupt(&overdue) == TW_OK && calls == 0);
+}
+
+// Each chunk waits for the others, so that each has a thread of its own.
+static void note_rounding(void *modes, int64_t begin, int64_t end, int32_t worker) {
+  static atomic_int arrivals;
+  (void)end, (void)worker;
+  for (const int all = (arrivals++ / THREADS + 1) * THREADS; arrivals < all;) usleep(100);
+  volatile float one = 1, little = 1e-20f;
+  ((int *)modes)[begin] = one + little > one ? FE_UPWARD : FE_TONEAREST;
+}
+
+static void workers_follow_the_callers_fpu_mode(void) {
+  const int wanted[] = {FE_UPWARD, FE_TONEAREST};
+  for (int turn = 0; turn < 2; turn++) {
+    int modes[THREADS];
+    twi_team team = {.threads = THREADS};
+    fesetround(wanted[turn]);
+    CHECK_OK(twi_parallel_for(&team, THREADS, 1, note_rounding, modes));
+    for (int i = 0; i < THREADS; i++) CHECK(modes[i] == wanted[turn]);
+  }
+}
+
 static void write_file(const char *path, const char *text) {
   FILE *file = fopen(path, "w");
   CHECK(file && fputs(text, file) >= 0 && !fclose(file));
@@ -75,6 +104,8 @@ int main(void) {
   CHECK_OK(tw_init());
   an_endless_loop_can_be_interrupted();
   each_item_runs_once();
+  a_check_may_be_removed_during_a_run();
+  workers_follow_the_callers_fpu_mode();
   quotas();
   return 0;
 }

@@ -1,4 +1,22 @@
-add_executable(fuzz_invoke invoke.c)
-target_compile_definitions(fuzz_invoke PRIVATE _GNU_SOURCE)
-target_link_libraries(fuzz_invoke PRIVATE twinops_static)
-target_link_options(fuzz_invoke PRIVATE -fsanitize=fuzzer)
+# Built by clang, beside the sanitized build that `make test-c` uses. The core and the operators are
+# compiled again, with coverage. The kernels come from that build's archive, with ASan and UBSan but
+# no coverage: clang takes over ten minutes on their unrolled loops.
+cmake_minimum_required(VERSION 3.18)
+project(twinops_fuzz LANGUAGES C)
+set(SANITIZED "" CACHE PATH "The folder of the sanitized build")
+
+set(root ${PROJECT_SOURCE_DIR}/../..)
+file(GLOB library CONFIGURE_DEPENDS ${root}/csrc/core/*.c ${root}/csrc/ops/*.c)
+file(GLOB calls CONFIGURE_DEPENDS ${root}/tests/c/calls/*.c)
+add_executable(fuzz_invoke invoke.c spoil.c ${calls} ${library})
+target_include_directories(fuzz_invoke PRIVATE
+  ${root}/csrc ${root}/csrc/include ${root}/tests/c ${SANITIZED}/generated)
+target_compile_definitions(fuzz_invoke PRIVATE _GNU_SOURCE TWI_PORTABLE_AVX512)
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+target_compile_options(fuzz_invoke PRIVATE ${sanitizers}
+  -std=c11 -O1 -gline-tables-only -Wall -Wextra -Werror -ffp-contract=off -fno-strict-aliasing)
+target_link_libraries(fuzz_invoke PRIVATE ${sanitizers} ${SANITIZED}/libtwinops.a)
+
+# Their loops over elements would take most of the time, and tell the fuzzer nothing.
+list(FILTER calls INCLUDE REGEX "/(chance|tensors)\\.c$")
+set_source_files_properties(${calls} PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")

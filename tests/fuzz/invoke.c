@@ -1,124 +1,24 @@
-// libFuzzer target: any operator through the text interface, with any keywords, shapes, strides and
-// dtypes. A call may fail, but it must not crash, leak or touch memory that is not its own.
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <twinops.h>
+// libFuzzer target: any operator, with any keywords, shapes, dtypes, layouts, overlap and req.
+//
+// The call is made twice: through tw_invoke on row-major copies with one thread, and on the tensors
+// as they lie, by text, in a workspace or by a plan. The two must agree, and change only outputs.
+#include <inttypes.h>
 
-enum { MOST_ARGS = 32, MOST_OUTPUTS = 8, MOST_BYTES = 1 << 16, MOST_TEMPORARY_BYTES = 1 << 24 };
+#include "check.h"
+#include "spoil.h"
 
-static const uint8_t *input;
-static size_t input_left;
+enum { MOST_TEMPORARY_BYTES = 1 << 25, RUNS_TO_REACH_ALL = 20000 };
 
-static unsigned pick(unsigned choices) {
-  if (!input_left) return 0;
-  input_left--;
-  return *input++ % choices;
-}
+static bool prints_calls;
+static struct {
+  int64_t calls, refusals, results;
+} counts[TWI_MAX_OPS];
 
-#define PICK(array) (array)[pick(sizeof(array) / sizeof *(array))]
-
-// Everything that one call allocates, each in a block of its exact size.
-static void *blocks[256];
-static int block_count;
-
-static void *allocate(size_t bytes) { return blocks[block_count++] = malloc(bytes); }
-
-static const tw_dtype dtypes[] = {TW_FLOAT32, TW_FLOAT64, TW_FLOAT16, TW_BFLOAT16, TW_INT64,
-                                  TW_INT32,   TW_INT16,   TW_INT8,    TW_UINT64,   TW_UINT32,
-                                  TW_UINT16,  TW_UINT8,   TW_BOOL};
-
-static const char *const numbers[] = {"1",
-                                      "2",
-                                      "0",
-                                      "3",
-                                      "4",
-                                      "-1",
-                                      "5",
-                                      "7",
-                                      "17",
-                                      "-2",
-                                      "0.5",
-                                      "0.999",
-                                      "-0.0",
-                                      "nan",
-                                      "inf",
-                                      "1e38",
-                                      "2147483648",
-                                      "4294967297",
-                                      "4611686018427387904",
-                                      "9223372036854775807",
-                                      "-9223372036854775807",
-                                      "18446744073709551615"};
-
-static const char *make_text(const tw_op *op, int64_t arg) {
-  enum { ROOM = 256 };
-  char text[ROOM] = "";
-  const int64_t kind = tw_arg_number(op, arg, TW_ARG_KIND);
-  const unsigned style = pick(16);
-  if (style == 15) {
-    for (unsigned i = 0, length = pick(24); i < length; i++) text[i] = (char)pick(256);
-  } else if (style == 14) {
-    strcpy(text, "None");
-  } else if (kind == TW_KIND_INTS && style % 2) {
-    strcpy(text, "(");
-    for (unsigned count = pick(6); count--;) strcat(strcat(text, PICK(numbers)), ",");
-    strcat(text, ")");
-  } else if (kind == TW_KIND_ENUM) {
-    const char *choice = tw_arg_text(op, arg, TW_ARG_CHOICES);
-    for (unsigned skip = pick(8); skip-- && strchr(choice, ' ');) choice = strchr(choice, ' ') + 1;
-    memcpy(text, choice, strcspn(choice, " "));
-  } else {
-    strcpy(text, kind == TW_KIND_DTYPE    ? tw_dtype_name(PICK(dtypes))
-                 : kind == TW_KIND_DEVICE ? "cpu"
-                                          : PICK(numbers));
-  }
-  return strcpy(allocate(strlen(text) + 1), text);
-}
-
-// Dense, or with gaps, reversed or repeated axes; and perhaps misaligned.
-static tw_tensor lay_out(tw_dtype dtype, int32_t ndim, const int64_t *sizes) {
-  static const int64_t steps[] = {1, -1, 2, 0};
-  int64_t *shape = allocate(2 * (size_t)ndim * sizeof *shape), *strides = shape + ndim;
-  const bool strided = pick(4) == 3;
-  const int64_t size = dtype >> 11 & 31, misalignment = pick(8) == 7;
-  int64_t span = 1, first = 0, count = 1;
-  for (int32_t axis = 0; axis < ndim; axis++) count = sizes[axis] ? count : 0;
-  for (int32_t axis = ndim - 1; axis >= 0; axis--) {
-    shape[axis] = sizes[axis];
-    strides[axis] = span * (strided && ndim <= 5 ? PICK(steps) : 1);
-    if (!count) continue;
-    if (strides[axis] < 0) first -= strides[axis] * (shape[axis] - 1);
-    span += llabs(strides[axis]) * (shape[axis] - 1);
-  }
-  const size_t bytes = (size_t)(count * span * size + misalignment);
-  uint8_t *memory = memset(allocate(bytes), 0, bytes);
-  // Mostly zeros and small integers, so that indices and lengths are often valid.
-  for (size_t i = (size_t)misalignment, left = pick(12); i < bytes && left--; i += (size_t)size)
-    memory[i] = (uint8_t)pick(4);
-  if (pick(4) == 3) memset(memory, (int)pick(256), bytes);
-  tw_tensor tensor = tw_cpu_tensor(memory, dtype, ndim, shape);
-  tensor.strides = strided ? strides : NULL;
-  tensor.byte_offset = (uint64_t)(first * size + misalignment);
-  return tensor;
-}
-
-static tw_tensor make_input(void) {
-  if (pick(8) == 7) return (tw_tensor){0};
-  const int32_t ndim = (int32_t)pick(6);
-  int64_t shape[5];
-  for (int32_t axis = 0; axis < ndim; axis++)
-    shape[axis] = pick(ndim == 1 ? 256 : ndim <= 3 ? 20 : 6);
-  return lay_out(PICK(dtypes), ndim, shape);
-}
-
-static void *allocate_limited(void *user, size_t bytes) {
+static void *allocate(void *user, size_t bytes) {
   (void)user;
   void *memory;
-  return bytes <= MOST_TEMPORARY_BYTES && pick(64) != 63 && !posix_memalign(&memory, 64, bytes)
-             ? memory
-             : NULL;
+  if (bytes > MOST_TEMPORARY_BYTES || posix_memalign(&memory, 64, bytes)) return NULL;
+  return memset(memory, 0xff, bytes);
 }
 
 static void release(void *user, void *memory, size_t bytes) {
@@ -126,52 +26,121 @@ static void release(void *user, void *memory, size_t bytes) {
   free(memory);
 }
 
-static void require_message(tw_status status) {
-  if (status != TW_OK && (tw_error_kind() != status || !*tw_error_message())) abort();
+static tw_status explained(tw_status status) {
+  CHECK(status == TW_OK || (tw_error_kind() == status && *tw_error_message()));
+  return status;
 }
 
-static void call(const tw_op *op) {
-  const char *keys[MOST_ARGS], *values[MOST_ARGS], *name = tw_op_text(op, TW_OP_NAME);
-  int64_t key_count = 0, count;
-  for (int64_t arg = 0; arg < tw_op_number(op, TW_OP_ARG_COUNT); arg++) {
-    if (tw_arg_number(op, arg, TW_ARG_OFFSET) < 0 || !pick(2)) continue;
-    keys[key_count] = tw_arg_text(op, arg, TW_ARG_NAME);
-    values[key_count++] = make_text(op, arg);
+static void draw_doubtful_call(random_call *call, chance *from, const tw_op *op) {
+  static const int32_t reqs[] = {TW_REQ_WRITE, TW_REQ_ADD,     TW_REQ_WRITE,
+                                 TW_REQ_ADD,   TW_REQ_INPLACE, TW_REQ_NULL};
+  *call = draw_call(from, op);
+  call->context.req = PICK(from, reqs);
+  while (one_in(from, 4)) spoil_keyword(call);
+  while (op->input_count && one_in(from, 8))
+    spoil_tensor(from, &call->inputs[pick(from, op->input_count)]);
+  // Inference without outputs refuses a call that takes its shape from them.
+  if (!draw_outputs(call)) {
+    call->output_count = 1;
+    call->outputs[0] = (tw_tensor){0};
+    spoil_tensor(from, &call->outputs[0]);
   }
-  tw_tensor inputs[MOST_ARGS], outputs[MOST_OUTPUTS];
-  const int64_t input_count = tw_op_number(op, TW_OP_INPUT_COUNT);
-  for (int64_t i = 0; i < input_count; i++) inputs[i] = make_input();
-  tw_context context;
-  tw_context_init(&context, sizeof context);
-  context.training = (int32_t)pick(2);
+  const int64_t rarity = op->flags & TW_OP_OPTIONAL_OUTPUTS ? 2 : 16;
+  while (call->output_count && one_in(from, rarity)) {
+    tw_tensor *output = &call->outputs[pick(from, call->output_count)];
+    *output = (tw_tensor){0};
+    if (one_in(from, 32 / rarity)) spoil_tensor(from, output);
+  }
+}
 
-  static tw_spec specs[MOST_OUTPUTS];
-  const tw_status status = tw_invoke_infer(name, keys, values, key_count, inputs, input_count,
-                                           specs, MOST_OUTPUTS, &count, &context);
-  require_message(status);
-  if (status != TW_OK || count > MOST_OUTPUTS) return;
-  for (int64_t i = 0; i < count; i++) {
-    if (specs[i].bytes > MOST_BYTES) return;
-    const unsigned sort = pick(16);
-    outputs[i] = sort == 15 ? make_input()
-                 : sort == 14 && input_count
-                     ? inputs[pick((unsigned)input_count)]
-                     : lay_out(specs[i].dtype, specs[i].ndim, specs[i].shape);
+// Returns whether the outputs are still apart from each other.
+static bool overlap_outputs(random_call *call) {
+  chance *from = call->from;
+  uint32_t hosts = 0;
+  bool are_apart = true;
+  for (int64_t i = 0; i < call->output_count; i++) {
+    if (i && one_in(from, 16)) {
+      are_apart &= !move_onto(from, &call->outputs[i], &call->outputs[pick(from, i)]);
+    } else if (call->op->input_count && one_in(from, 3)) {
+      const int64_t host = pick(from, call->op->input_count);
+      if (!move_onto(from, &call->outputs[i], &call->inputs[host])) continue;
+      are_apart &= !(hosts >> host & 1);
+      hosts |= 1u << host;
+    }
   }
-  require_message(
-      tw_invoke(name, keys, values, key_count, inputs, input_count, outputs, count, &context));
+  return are_apart;
+}
+
+static bool writes_elements(const random_call *call) {
+  bool has_elements = !call->op->cpu && !call->op->cut;  // there is no kernel to reach
+  for (int64_t i = 0; i < call->output_count; i++) has_elements |= count_of(&call->outputs[i]) > 0;
+  return has_elements && call->context.req != TW_REQ_NULL;
+}
+
+static void compare_runs(random_call *call) {
+  chance *from = call->from;
+  if (pick(from, 4)) scatter_tensors(call);
+  const bool are_apart = overlap_outputs(call);
+  if (prints_calls) print_call(call);
+  const random_call before = dense_twin(call), plain = dense_twin(call);
+  tw_set_num_threads(1);
+  tw_random_seed(1, 0);
+  const tw_status expected = explained(run_by_text(&plain));
+
+  const uint64_t sum = checksum(from);
+  const int64_t way = pick(from, 4);
+  const uint32_t fixed = way == 3 ? (uint32_t)pick(from, 1 << TWI_MAX_INPUTS) : 0;
+  tw_set_num_threads(1 + (int32_t)pick(from, 3));
+  tw_random_seed(1, 0);
+  const tw_status status = explained(way == 3   ? run_by_plan(call, fixed)
+                                     : way == 2 ? run_in_workspace(call)
+                                                : run_by_text(call));
+  // A plan checks in another order, and multiplies packed weights in another.
+  const bool ran_short = status == TW_MEMORY_ERROR || expected == TW_MEMORY_ERROR;
+  CHECK(ran_short || status == expected || (fixed && status && expected));
+  if (status == TW_OK) {
+    const bool is_packed = fixed && call->op->pack;
+    CHECK(ran_short || !are_apart || is_packed || have_same_outputs(call, &plain));
+    assign_outputs(call, &before);
+  }
+  CHECK(checksum(from) == sum);
+  counts[call->op->index].refusals += status != TW_OK;
+  counts[call->op->index].results += status == TW_OK && writes_elements(call);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  input = data;
-  input_left = size;
-  tw_set_allocator(allocate_limited, release, NULL);
-  tw_set_num_threads(1);
-  tw_random_seed(0, 0);
-  const tw_op *op = tw_op_at(pick((unsigned)tw_op_count()));
-  const char *isa = tw_isa_at((int32_t)pick(3));
+  static const int64_t rooms[] = {8, 64, 64, 300, 300, 1000, 1000, 5000};
+  chance from = {.bytes = data, .bytes_left = size, .is_hostile = true};
+  const tw_op *op = tw_op_at(pick(&from, tw_op_count()));
+  const char *isa = tw_isa_at((int32_t)pick(&from, 3));
   tw_set_isa(isa ? isa : "baseline");
-  call(op);
-  while (block_count) free(blocks[--block_count]);
+  from.room = one_in(&from, 128) ? 150000 : PICK(&from, rooms);
+  random_call call;
+  draw_doubtful_call(&call, &from, op);
+  compare_runs(&call);
+  counts[op->index].calls++;
+  release_all(&from);
+  return 0;
+}
+
+// A run that is long enough fails unless every operator's kernel has given a result.
+static void report(void) {
+  int64_t calls = 0, fewest_results = INT64_MAX;
+  printf("%-26s %9s %9s %9s\n", "operator", "calls", "refused", "results");
+  for (int64_t i = 0; i < tw_op_count(); i++) {
+    printf("%-26s %9" PRId64 " %9" PRId64 " %9" PRId64 "\n", tw_op_at(i)->name, counts[i].calls,
+           counts[i].refusals, counts[i].results);
+    calls += counts[i].calls;
+    fewest_results = twi_min(fewest_results, counts[i].results);
+  }
+  fflush(stdout);
+  if (calls >= RUNS_TO_REACH_ALL && !fewest_results) _Exit(1);
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+  (void)argc, (void)argv;
+  CHECK_OK(tw_set_allocator(allocate, release, NULL));
+  prints_calls = getenv("FUZZ_PRINT");
+  if (!prints_calls) atexit(report);
   return 0;
 }

@@ -1,0 +1,203 @@
+// Eight threads share the pool, the global stream, the profiler and plans, while the settings
+// change under them. `make test-races` runs this under TSan.
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "calls/call.h"
+#include "check.h"
+
+enum { CALLERS = 8, ROUNDS = 200 };
+
+static atomic_bool has_ended;
+
+static void *allocate(void *user, size_t bytes) {
+  (void)user;
+  void *memory;
+  return posix_memalign(&memory, 64, bytes) ? NULL : memory;
+}
+
+static void release(void *user, void *memory, size_t bytes) {
+  (void)user, (void)bytes;
+  free(memory);
+}
+
+static void *change_settings(void *unused) {
+  for (int32_t turn = 0; !has_ended; turn++) {
+    CHECK_OK(tw_set_num_threads(1 + turn % 4));
+    CHECK_OK(turn % 2 ? tw_set_allocator(allocate, release, NULL)
+                      : tw_set_allocator(NULL, NULL, NULL));
+    usleep(500);
+  }
+  return unused;
+}
+
+// Each caller gets its number. `meanwhile` runs until they have all returned.
+static void run_callers(void *(*caller)(void *), void *(*meanwhile)(void *)) {
+  static int numbers[CALLERS];
+  pthread_t callers[CALLERS], other;
+  has_ended = false;
+  CHECK(!pthread_create(&other, NULL, meanwhile, NULL));
+  for (int i = 0; i < CALLERS; i++) {
+    numbers[i] = i;
+    CHECK(!pthread_create(&callers[i], NULL, caller, &numbers[i]));
+  }
+  for (int i = 0; i < CALLERS; i++) pthread_join(callers[i], NULL);
+  has_ended = true;
+  pthread_join(other, NULL);
+}
+
+// ---- The first call, and the pool's start and end
+
+static void *fill_many_times(void *number) {
+  enum { COUNT = 200000 };
+  int64_t *data = malloc(COUNT * sizeof *data);
+  const tw_tensor out = tw_cpu_tensor(data, TW_INT64, SHAPE(COUNT));
+  tw_full_params params;
+  tw_full_params_init(&params, sizeof params);
+  for (int round = 0; round < 10; round++) {
+    params.fill_value = tw_int(*(int *)number + round);
+    CHECK_OK(tw_full(&params, NULL, &out, NULL));
+    for (int i = 0; i < COUNT; i += 997) CHECK(data[i] == params.fill_value.as.i);
+  }
+  free(data);
+  return NULL;
+}
+
+static void *shut_down_often(void *unused) {
+  for (int32_t turn = 0; !has_ended; turn++) {
+    CHECK_OK(tw_set_num_threads(2 + turn % 3));
+    const tw_status status = tw_shutdown();
+    CHECK(status == TW_OK || status == TW_RUNTIME_ERROR);
+    usleep(200);
+  }
+  return unused;
+}
+
+// ---- Every operator, by text and by a shared plan
+
+static random_call shared, expected;
+static tw_plan *shared_plan;
+
+// On the shared inputs, and outputs of its own.
+static void *repeat_shared_call(void *number) {
+  chance from = {0};
+  random_call call = shared;
+  for (int64_t i = 0; i < call.output_count; i++)
+    call.outputs[i] = dense_copy(&from, &shared.outputs[i]);
+  if (*(int *)number % 2 && !call.op->pack) {
+    CHECK_OK(run_by_text(&call));
+  } else {
+    CHECK_OK(tw_plan_run(shared_plan, NULL, 0, call.outputs, call.output_count, &call.context));
+  }
+  CHECK(have_same_outputs(&call, &expected));
+  release_all(&from);
+  return NULL;
+}
+
+static bool share_a_call(const tw_op *op, chance *from) {
+  shared = draw_call(from, op);
+  if (!draw_outputs(&shared)) return false;
+  expected = dense_twin(&shared);
+  // With the pool to itself, so that TSan sees the kernel's threads.
+  CHECK_OK(tw_set_num_threads(4));
+  if (run_by_plan(&expected, UINT32_MAX) != TW_OK) return false;
+  tw_parsed *parsed;
+  CHECK_OK(tw_parse(op, shared.keys, shared.values, shared.key_count, NULL, &parsed));
+  CHECK_OK(
+      tw_plan_prepare(op, tw_parsed_params(parsed), shared.inputs, op->input_count, &shared_plan));
+  tw_parsed_free(parsed);
+  run_callers(repeat_shared_call, change_settings);
+  tw_plan_free(shared_plan);
+  return true;
+}
+
+static void share_every_operator(void) {
+  for (int64_t i = 0; i < tw_op_count(); i++) {
+    // Those with weights have the most ways to divide their work.
+    const tw_op *op = tw_op_at(i);
+    for (int tries = 0, calls = op->pack ? 4 : 1; calls; tries++) {
+      CHECK(tries < 40);
+      chance from = {.state = (uint64_t)tries, .room = 150000};
+      calls -= share_a_call(op, &from);
+      release_all(&from);
+    }
+  }
+}
+
+// ---- The global stream
+
+static double drawn[CALLERS][ROUNDS];
+
+static void *draw_numbers(void *number) {
+  for (int round = 0; round < ROUNDS; round++) {
+    const tw_tensor out = tw_cpu_tensor(&drawn[*(int *)number][round], TW_FLOAT64, SHAPE(1));
+    CHECK_OK(tw_uniform(NULL, NULL, NULL, &out, NULL));
+  }
+  return NULL;
+}
+
+static void *reseed_often(void *unused) {
+  while (!has_ended) {
+    tw_random_unseed();
+    CHECK_OK(tw_random_seed(1, 0));
+    tw_random_reserve(1, NULL, NULL);
+  }
+  return unused;
+}
+
+static int compare(const void *a, const void *b) { return memcmp(a, b, sizeof(double)); }
+
+static void each_number_is_drawn_once(void) {
+  run_callers(draw_numbers, reseed_often);
+  CHECK_OK(tw_random_seed(7, 0));
+  run_callers(draw_numbers, change_settings);
+  static double whole[CALLERS * ROUNDS];
+  const tw_tensor out = tw_cpu_tensor(whole, TW_FLOAT64, SHAPE(CALLERS * ROUNDS));
+  CHECK_OK(tw_random_seed(7, 0));
+  CHECK_OK(tw_uniform(NULL, NULL, NULL, &out, NULL));
+  qsort(whole, CALLERS * ROUNDS, sizeof *whole, compare);
+  qsort(drawn, CALLERS * ROUNDS, sizeof *whole, compare);
+  CHECK(!memcmp(whole, drawn, sizeof whole));
+}
+
+// ---- The profiler
+
+static int64_t counted, taken;
+
+static void collect(void) {
+  tw_profile_event events[64];
+  for (int64_t count; (count = tw_profiler_take_events(events, 64, NULL)); taken += count)
+    CHECK(events[count - 1].op == tw_op_find("uniform"));
+  counted += tw_profiler_totals(tw_op_find("uniform"), 1).count;
+}
+
+static void *collect_often(void *unused) {
+  while (!has_ended) collect();
+  return unused;
+}
+
+static void *switch_profiler_often(void *unused) {
+  for (uint32_t turn = 0; !has_ended; turn++) {
+    CHECK_OK(tw_profiler_set(turn % 4));
+    collect();
+  }
+  return unused;
+}
+
+static void each_run_is_recorded_once(void) {
+  CHECK_OK(tw_profiler_set(TW_PROFILE_TOTALS | TW_PROFILE_EVENTS));
+  run_callers(draw_numbers, collect_often);
+  collect();
+  CHECK(counted == CALLERS * ROUNDS && taken == counted);
+  run_callers(draw_numbers, switch_profiler_often);
+}
+
+int main(void) {
+  run_callers(fill_many_times, shut_down_often);
+  share_every_operator();
+  each_number_is_drawn_once();
+  each_run_is_recorded_once();
+  CHECK_OK(tw_shutdown());
+  return 0;
+}
