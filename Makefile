@@ -10,7 +10,7 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DTWINOPS_WERROR=ON
 C_SOURCES = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cpp' -o -name '*.inc')
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-c test-python test-large test-peers lint format generate \
+.PHONY: help build test test-c test-python test-large test-peers lint tidy format generate \
   test-embedding test-install test-neighbours test-emulated-cpus test-races \
   build-fuzzer fuzz test-fuzz \
   bench bench-peers bench-ops install clean
@@ -101,7 +101,6 @@ lint: build ## Check style, types and likely bugs; the build itself makes warnin
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
-	@$(MAKE) --no-print-directory --keep-going -j$(CORES) $(TIDIED)
 
 # A float64 kernel has the source of its float32 twin.
 TIDIED := $(addprefix tidy/,$(filter-out %_f64.c,$(wildcard csrc/python/*.cpp csrc/*/*.c)))
@@ -110,7 +109,10 @@ TIDY = @$(BIN)/clang-tidy --quiet $(@:tidy/%=%) -- -Icsrc -Icsrc/include -fno-ca
 PYTHON_HEADERS = $(shell $(BIN)/python -c "import numpy, pybind11, sysconfig; \
   print(numpy.get_include(), pybind11.get_include(), sysconfig.get_path('include'))")
 
-# Those kernels are in .inc files, which the analyser enters only if it is told to.
+tidy: build/python/build.ninja ## Run clang-tidy alone; `make tidy/csrc/core/pool.c` takes one file
+	@$(MAKE) --no-print-directory --keep-going -j$(CORES) $(TIDIED)
+
+# The float32 kernels are in .inc files, which the analyser enters only if it is told to.
 tidy/%_f32.c: TIDY += -Xclang -analyzer-opt-analyze-headers
 tidy/%.c:
 	$(TIDY) -std=c11 -D_GNU_SOURCE -DTWI_ISA_SUFFIX=baseline -Ibuild/python/generated

@@ -22,7 +22,7 @@ TWI_SHARED int64_t twi_integer_lowest(tw_dtype dtype) {
 
 // One past the highest value: a power of two, so exact in any float.
 TWI_SHARED double twi_integer_end(tw_dtype dtype) {
-  return 2.0 * (double)(twi_integer_highest(dtype) / 2 + 1);
+  return 2.0 * (double)(twi_integer_highest(dtype) / 2 + 1);  // NOLINT(bugprone-integer-division)
 }
 
 // Elements may be misaligned, hence memcpy.

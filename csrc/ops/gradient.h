@@ -20,8 +20,9 @@ TWI_INLINE tw_status twi_check_head(const twi_call *call, int32_t input, const i
 }
 
 // Writes or adds `source`, or zeros if it is NULL or absent.
-TWI_INLINE tw_status twi_copy_or_clear(twi_call *call, const twi_array *target,
-                                       const twi_array *source) {
+__attribute__((nonnull(1, 2))) TWI_INLINE tw_status twi_copy_or_clear(twi_call *call,
+                                                                      const twi_array *target,
+                                                                      const twi_array *source) {
   if (source && twi_is_present(source))
     return TWI_KERNEL(call->team.isa, twi_cpu_copy)(&call->team, target, source, call->req);
   return TWI_KERNEL(call->team.isa, twi_cpu_fill)(&call->team, target, 0, call->req);
