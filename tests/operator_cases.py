@@ -119,7 +119,7 @@ def _sampler(name, first, second, with_arrays):
         return reference(**keywords) if "float" in keywords.get("dtype", "float") else None
 
     label, refused = ("of arrays", ()) if with_arrays else ("", ("bool",))
-    return Case(name, make, truncating_reference, label, exact=False, refused=refused)
+    return Case(name, make, truncating_reference, label, exact=name == "uniform", refused=refused)
 
 
 def _dropout(shared):

@@ -33,6 +33,11 @@ def has_gradient(case):
     return bool(OPS[case.op].backward or OPS[case.op].splits)
 
 
+def computes(case):
+    """Whether it does arithmetic, and so has other kernels for other floats."""
+    return case.on_floats or OPS[case.op].module == "np.random"
+
+
 def arrays_in(keywords):
     return {name: value for name, value in keywords.items() if isinstance(value, numpy.ndarray)}
 
@@ -259,7 +264,7 @@ def test_every_width_around_a_vector(request, isa, case):
 @pytest.mark.parametrize(
     ("case", "dtype"),
     [(case, "float32") for case in DEFINED]
-    + [(case, dtype) for case in DEFINED if not case.exact for dtype in ("float64", "float16")],
+    + [(case, dtype) for case in DEFINED if computes(case) for dtype in ("float64", "float16")],
     ids=str,
 )
 def test_results_match_across_threads_bindings_and_instruction_sets(case, dtype):
