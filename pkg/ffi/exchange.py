@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 import numpy
@@ -91,11 +92,17 @@ def _int64s(address: int, count: int) -> tuple[int, ...]:
     return tuple((ctypes.c_int64 * count).from_address(address)) if count else ()
 
 
+def _capsule_of(exporter: Any) -> Any:
+    # PyTorch exports, and orders the streams of, only its current GPU.
+    with sys.modules["torch"].cuda.device_of(exporter) if _is_torchs(exporter) else nullcontext():
+        try:
+            return exporter.__dlpack__(stream=OUR_STREAM, max_version=(1, 0))
+        except TypeError:
+            return exporter.__dlpack__(stream=OUR_STREAM)
+
+
 def _from_dlpack(exporter: Any) -> DeviceArray:
-    try:
-        capsule = exporter.__dlpack__(stream=OUR_STREAM, max_version=(1, 0))
-    except TypeError:
-        capsule = exporter.__dlpack__(stream=OUR_STREAM)
+    capsule = _capsule_of(exporter)
     # The capsule is kept as it is, so its own destructor calls the deleter.
     tensor, managed = _open(capsule)
     if tensor.dtype not in NAMES and tensor.dtype != BFLOAT16:

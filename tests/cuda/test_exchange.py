@@ -1,6 +1,9 @@
 """DLPack and __cuda_array_interface__, with stand-ins for other libraries."""
 
+import contextlib
 import gc
+import sys
+from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -109,6 +112,32 @@ def test_a_producers_stream_is_ordered_before_and_after_ours(npx, waits):
     assert waits() == ["stream 0 after 9", "stream 9 after 0"]
     npx.dropout(silent)
     assert (silent.streams, waits()) == ([1], ["host after all"])
+
+
+def test_a_torch_tensor_is_exported_with_its_gpu_current(npx, monkeypatch, waits):
+    current = [0]
+
+    class Tensor(Versioned):
+        def __dlpack__(self, **options):
+            if current[-1] != self.__dlpack_device__()[1]:
+                raise BufferError("not on the current GPU")
+            return super().__dlpack__(**options)
+
+    @contextlib.contextmanager
+    def device_of(tensor):
+        current.append(tensor.__dlpack_device__()[1])
+        yield
+        current.pop()
+
+    cuda = SimpleNamespace(
+        device_of=device_of, current_stream=lambda gpu: SimpleNamespace(cuda_stream=8 + gpu)
+    )
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda))
+    theirs = Tensor(pkg.npx.copy(X, device="cuda:1"))
+    gc.collect()
+    waits()
+    assert npx.dropout(theirs).device == "cuda:1"
+    assert (current, waits()) == ([0], ["stream 9 after 0"])
 
 
 def test_a_consumers_stream_waits_and_is_waited_for(np, waits, emulator):

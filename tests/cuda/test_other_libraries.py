@@ -40,6 +40,14 @@ def test_torch(np, npx, torch):
     assert_identical(npx.copy(torch.from_numpy(X).pin_memory(), device="cuda").asnumpy(), X)
 
 
+def test_torch_on_a_gpu_that_is_not_its_current_one(npx, torch):
+    if npx.num_gpus() < 2:
+        pytest.skip("needs two GPUs")
+    ours = npx.copy(torch.from_numpy(X).to("cuda:1"))
+    assert (ours.device, torch.cuda.current_device()) == ("cuda:1", 0)
+    assert_identical(ours.asnumpy(), X)
+
+
 def test_torch_on_a_side_stream(np, npx, torch):
     with torch.cuda.stream(torch.cuda.Stream()):
         theirs = torch.zeros(LARGE, device="cuda")
