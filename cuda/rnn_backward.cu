@@ -230,7 +230,7 @@ class Backward : Network<real> {
     const WarpTasks units(shape.hidden, shape.batch), features(shape.state, shape.batch);
     const Grid for_units = this->for_each_direction(run.warps_for(units.count));
     const Grid for_features = this->for_each_direction(run.warps_for(features.count));
-    for (int64_t step = shape.steps - 1; step >= 0; step--) {
+    for (int64_t step = shape.steps - 1; shape.batch && step >= 0; step--) {
       if (shape.projects) run.launch(unwind_state<real>, for_features, u_, step, features);
       with_gates(shape.gates, [&](auto gates) {
         run.launch(unwind_step<real, gates.value>, for_units, u_, step, units);

@@ -203,6 +203,13 @@ def test_plans_keep_their_own_weights(np, npx):
     assert npx.infer(npx.one_hot, weights[:2], 3) == [((2, 3), numpy.float32)]
 
 
+def test_no_sequences_take_no_time_however_long(np, npx):
+    parameters = np.ones(4, device="cuda")
+    data = np.empty((2**40, 0, 1), device="cuda")
+    result, back = npx.vjp(npx.rnn, data, parameters, mode="rnn_tanh", state_size=1, num_layers=1)
+    assert back(result)["parameters"].asnumpy().tolist() == [0] * 4
+
+
 def test_a_stream_updates_its_state_in_place(npx):
     case = rnn_reference.make_case(3, 2, 3, mode="lstm", state_size=5)
     expected = rnn_reference.rnn(**case)
