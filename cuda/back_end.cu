@@ -42,7 +42,7 @@ const Entry entries[] = {
     {kAddsWithScratch, "scatter_nd", run_scatter},
     {kScratch, "_backward_scatter_nd", run_scatter_backward},
     {kScratch, "_csr_to_dense", run_csr_to_dense},
-    {kPlain, "_row_sparse_to_dense", run_row_sparse_to_dense},
+    {kScratch, "_row_sparse_to_dense", run_row_sparse_to_dense},
     {kAdds, "fully_connected", run_fully_connected},
     {kAdds, "_backward_fully_connected", run_fully_connected_backward},
     {kScratch, "rnn", run_rnn},

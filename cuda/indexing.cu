@@ -35,7 +35,7 @@ TWI_KERNEL_OF(kThreads) vote(Number *winners, bool clears, const __grid_constant
     const int64_t slot = slots[i];
     if (slot < 0) continue;
     if (clears) {
-      winners[slot] = 0;
+      atomicExch(winners + slot, Number{0});
     } else {
       atomicMax(winners + slot, static_cast<Number>(i));
     }
@@ -102,9 +102,9 @@ static void add_slices(Run &run, const Job &job, const twi_array &slices) {
 void place_rows(Run &run, const twi_array &target, const twi_array &slices,
                 const twi_array &indices) {
   const int64_t rows = target.shape[0];
-  move(run,
-       {Indices(indices), Reporter(run), {indices.count, rows, target.count / rows, 1, {rows}}},
-       target, slices, false, nullptr);
+  const Slots slots = {
+      Indices(indices), Reporter(run), {indices.count, rows, target.count / rows, 1, {rows}}};
+  move(run, slots, target, slices, false, find_winners(run, slots));
 }
 
 void run_gather(Run &run, const Job &job) {

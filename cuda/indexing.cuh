@@ -45,7 +45,7 @@ struct alignas(16) Move {
 void add_in_order(Run &run, const twi_array &target, const twi_array &slices, int64_t slice,
                   Move *moves, int64_t count, bool replaces);
 
-// Slice i of `slices` replaces the target's slot indices[i], if that is in range.
+// Slice i of `slices` replaces the target's slot indices[i], if that is in range. It takes scratch.
 void place_rows(Run &run, const twi_array &target, const twi_array &slices,
                 const twi_array &indices);
 

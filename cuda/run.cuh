@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include "context.cuh"
 #include "core/gpu.h"
 
 namespace twinops {
@@ -32,8 +33,6 @@ struct Grid {
 class Run {
  public:
   explicit Run(twi_queue queue);
-  ~Run();
-  Run(const Run &) = delete;
 
   const twi_queue queue;
   const cudaStream_t stream;
@@ -84,7 +83,7 @@ class Run {
 
  private:
   bool record(cudaError_t error);
-  int previous_device_ = -1;
+  ContextSwitch context_;
 };
 
 // ---- Inside kernels

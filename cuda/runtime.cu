@@ -84,12 +84,7 @@ void destroy_event(Run &run, cudaEvent_t event) {
 }  // namespace
 
 Run::Run(twi_queue queue) : queue(queue), stream(static_cast<cudaStream_t>(queue.stream)) {
-  int current;
-  if (!check(cudaGetDevice(&current))) return;
-  if (current != queue.device) {
-    if (!check(cudaSetDevice(queue.device))) return;
-    previous_device_ = current;
-  }
+  if (!check(context_.to(queue.device))) return;
   DeviceState &state = states[queue.device];
   if (!state.is_ready.load(std::memory_order_acquire)) {
     pthread_mutex_lock(&setup_lock);
@@ -97,11 +92,6 @@ Run::Run(twi_queue queue) : queue(queue), stream(static_cast<cudaStream_t>(queue
     pthread_mutex_unlock(&setup_lock);
   }
   if (!status) device = &state.device;
-}
-
-// The host's other libraries share the current device. A failure here shows in the next call.
-Run::~Run() {
-  if (previous_device_ >= 0) cudaSetDevice(previous_device_);
 }
 
 bool Run::record(cudaError_t error) {
@@ -211,13 +201,19 @@ tw_status wait_all() {
   return TW_OK;
 }
 
-tw_status transfer(twi_queue queue, void *target, const void *source, int64_t bytes, bool reports) {
+tw_status transfer(twi_queue queue, const twi_array *target, const twi_array *source) {
   Run run(queue);
-  if (!run.status && reports)
-    wait_and_report(run);  // first, so that an error leaves the target alone
-  if (!run.status && run.check(cudaMemcpyAsync(target, source, static_cast<size_t>(bytes),
-                                               cudaMemcpyDefault, run.stream)))
-    run.check(cudaStreamSynchronize(run.stream));
+  const tw_device to = target->device, from = source->device;
+  // First, so that an error leaves the target alone.
+  if (!run.status && to.type == TW_CPU) wait_and_report(run);
+  if (run.status) return run.status;
+  const size_t bytes = static_cast<size_t>(twi_array_bytes(source));
+  // One GPU's pool is not mapped on another, which only the copy between peers allows for.
+  const cudaError_t error =
+      to.type == from.type
+          ? cudaMemcpyPeerAsync(target->data, to.id, source->data, from.id, bytes, run.stream)
+          : cudaMemcpyAsync(target->data, source->data, bytes, cudaMemcpyDefault, run.stream);
+  if (run.check(error)) run.check(cudaStreamSynchronize(run.stream));
   return run.status;
 }
 

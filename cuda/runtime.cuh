@@ -12,7 +12,7 @@ tw_status release(twi_queue queue, void *memory, int64_t bytes);
 tw_status order_after(twi_queue queue, void *earlier_stream);
 tw_status synchronize(twi_queue queue);
 tw_status wait_all();
-tw_status transfer(twi_queue queue, void *target, const void *source, int64_t bytes, bool reports);
+tw_status transfer(twi_queue queue, const twi_array *target, const twi_array *source);
 tw_status start_timer(twi_queue queue, void **timer);
 tw_status stop_timer(twi_queue queue, void *timer, int64_t *nanoseconds);
 

@@ -46,9 +46,9 @@ typedef struct twi_gpu {
   tw_status (*synchronize)(twi_queue queue);  // the whole device
   tw_status (*wait_all)(void);
 
-  // Copies bytes between two devices and waits for them. `reports` asks for deferred errors.
-  tw_status (*transfer)(twi_queue queue, void *target, const void *source, int64_t bytes,
-                        bool reports);
+  // Copies a row-major array's bytes to another device and waits for them. A copy to the host
+  // reports deferred errors.
+  tw_status (*transfer)(twi_queue queue, const twi_array *target, const twi_array *source);
   // Within one device, as twi_cpu_copy.
   tw_status (*copy)(twi_queue queue, const twi_array *target, const twi_array *source, int32_t req);
 

@@ -50,8 +50,7 @@ static tw_status cross(twi_call *call, end *to, end *from, int32_t req) {
   if (to->array->strides || to->array->dtype != dtype || req == TW_REQ_ADD)
     TWI_TRY(stand_in(to, dtype));
   if (!is_on_host(from) && !is_on_host(to)) TWI_TRY(twi_cuda()->synchronize(from->queue));
-  TWI_TRY(twi_cuda()->transfer(is_on_host(to) ? from->queue : to->queue, to->dense.data,
-                               from->dense.data, twi_array_bytes(&from->dense), is_on_host(to)));
+  TWI_TRY(twi_cuda()->transfer(is_on_host(to) ? from->queue : to->queue, &to->dense, &from->dense));
   return to->allocated ? copy_within(call, to, to->array, &to->dense, req) : TW_OK;
 }
 

@@ -8,6 +8,7 @@ import pytest
 
 import pkg
 from tests import rnn_reference
+from tests.helpers import run_python
 
 
 def run_with(bug, order="forwards"):
@@ -39,11 +40,28 @@ def test_a_planted_bug_is_caught(bug, report):
     assert report in result.stderr
 
 
-def test_a_missing_barrier_shows_in_one_of_the_orders():
-    assert [run_with("no_barrier", order).returncode for order in ("forwards", "backwards")] == [
-        0,
-        3,
-    ]
+@pytest.mark.parametrize("order", ["forwards", "backwards"])
+@pytest.mark.parametrize(
+    ("bug", "between"),
+    [("no_barrier", "the threads"), ("plain_add", "the threads"), ("two_blocks", "blocks")],
+)
+def test_a_race_is_caught_in_either_order(bug, between, order):
+    result = run_with(bug, order)
+    assert result.returncode
+    assert f"a race between {between}" in result.stderr
+
+
+def test_a_call_leaves_the_current_context_and_makes_none_on_another_gpu():
+    script = """
+        import ctypes, os
+        from pkg import np
+
+        emulator = ctypes.CDLL(os.environ["TWINOPS_CUDA_LIBRARY"])
+        for device in ("cuda:1", "cuda:0", "cuda:1"):
+            np.ones(3, device=device).asnumpy()
+            print(emulator.tw_emulator_contexts(), emulator.tw_emulator_current_context())
+    """
+    assert run_python(script).stdout.splitlines() == ["2 -1", "3 0", "3 0"]
 
 
 @pytest.mark.parametrize(("hidden", "launches"), [(64, 2), (129, 1 + 3)])

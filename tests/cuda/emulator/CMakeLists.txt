@@ -1,5 +1,5 @@
 # The back end's own source, compiled for the host against this folder's cuda_runtime.h.
-add_library(emulator OBJECT threads.cpp memory.cpp runtime.cpp)
+add_library(emulator OBJECT threads.cpp memory.cpp races.cpp runtime.cpp)
 target_compile_options(emulator PRIVATE -O2 -fcf-protection=none -U_FORTIFY_SOURCE)
 
 # Every access calls a hook of ASan's, and the linker sends it to memory.cpp first.
@@ -9,7 +9,7 @@ target_include_directories(emulated_code INTERFACE . ${cuda_includes})
 target_compile_options(emulated_code INTERFACE
   ${sanitizers} --param=asan-instrumentation-with-call-threshold=0 -fno-sanitize-address-use-after-scope
   -ffp-contract=off -fno-strict-aliasing -Wno-unknown-pragmas -Wno-maybe-uninitialized -Wno-unused-function)
-target_link_options(emulated_code INTERFACE ${sanitizers})
+target_link_options(emulated_code INTERFACE ${sanitizers} LINKER:--wrap=dlopen,--wrap=dlsym)
 foreach(size 1 2 4 8 16 N)
   target_link_options(emulated_code INTERFACE LINKER:--wrap=__asan_load${size},--wrap=__asan_store${size})
 endforeach()

@@ -1,8 +1,8 @@
 // Stands in for CUDA's header: just the names that the back end uses, run on the host.
 //
 // It shows wrong indexing, overruns, misalignment, host pointers in kernels, device pointers on the
-// host, and missing barriers. It cannot show races between blocks, memory ordering, the overlap of
-// streams, register limits, the GPU's own mathematical functions, or speed.
+// host, and races within a launch. It cannot show the overlap of streams, register limits, the
+// GPU's own mathematical functions, or speed.
 #pragma once
 
 #include <math.h>
@@ -45,15 +45,27 @@ T __shfl_xor_sync(unsigned, T value, int lane_difference) {
   return value;
 }
 
-// Threads switch only at barriers, so these need nothing more.
+// Threads switch only at barriers, so these need only tell the search for races to look away.
+struct Atomically {
+  Atomically();
+  ~Atomically();
+};
+
 inline int atomicCAS(int *target, int expected, int value) {
+  const Atomically now;
   const int old = *target;
   if (old == expected) *target = value;
   return old;
 }
 
 inline void atomicMax(unsigned long long *target, unsigned long long value) {
+  const Atomically now;
   if (value > *target) *target = value;
+}
+
+inline void atomicExch(unsigned long long *target, unsigned long long value) {
+  const Atomically now;
+  *target = value;
 }
 
 inline unsigned __umulhi(unsigned a, unsigned b) {
@@ -136,6 +148,8 @@ cudaError_t cudaMalloc(void **memory, size_t bytes);
 cudaError_t cudaMallocFromPoolAsync(void **memory, size_t bytes, cudaMemPool_t pool, cudaStream_t);
 cudaError_t cudaFreeAsync(void *memory, cudaStream_t);
 cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes, int kind, cudaStream_t);
+cudaError_t cudaMemcpyPeerAsync(void *target, int to, const void *source, int from, size_t bytes,
+                                cudaStream_t);
 cudaError_t cudaMemsetAsync(void *target, int value, size_t bytes, cudaStream_t);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *attributes, const void *memory);
 

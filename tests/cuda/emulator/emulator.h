@@ -6,7 +6,7 @@
 #include "cuda_runtime.h"
 
 constexpr int kDevices = 2;
-constexpr size_t kMostSharedBytes = 99 << 10;
+constexpr size_t kDeviceBytes = 256 << 20, kMostSharedBytes = 99 << 10;
 
 // Held by every call that touches emulated state, and while a kernel runs.
 extern std::mutex emulator_lock;
@@ -17,15 +17,23 @@ extern thread_local int current_device;
 struct Range {
   const void *start;
   size_t bytes;
-  bool holds(const void *address) const {
-    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start) < bytes;
+  size_t offset_of(const void *address) const {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start);
   }
+  bool holds(const void *address) const { return offset_of(address) < bytes; }
 };
 
 // In between, this thread may touch only the current device's memory, the library's own data and
 // these. At all other times, device memory cannot be touched.
 void enter_kernel(Range stacks, Range shared, Range arguments);
 void leave_kernel();
+
+// The search for races. A phase ends at a barrier of the block.
+void begin_launch();
+void begin_block();
+void begin_phase();
+void note_device_access(size_t offset, const void *address, size_t bytes, bool writes);
+void note_shared_access(size_t offset, const void *address, size_t bytes, bool writes);
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -34,6 +42,9 @@ void tw_emulator_run_backwards(int backwards);
 int64_t tw_emulator_launches();
 int64_t tw_emulator_allocations();  // so far, from pools
 int64_t tw_emulator_bytes_in_use();
+// A bit for each device that has a context, and this thread's current one or -1.
+int tw_emulator_contexts();
+int tw_emulator_current_context();
 // A line for each wait since the last call: "stream 5 after 0", "host after 5" or "host after all".
 const char *tw_emulator_take_waits();
 }

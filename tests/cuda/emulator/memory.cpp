@@ -10,7 +10,7 @@
 #include "emulator.h"
 
 namespace {
-constexpr size_t kDeviceBytes = 256 << 20, kAlignment = 256;
+constexpr size_t kAlignment = 256;
 
 // Its cost grows with the pages, so callers name no more than they need.
 void protect(const void *start, size_t bytes, int access) {
@@ -56,16 +56,25 @@ namespace {
 
 EmulatedMemory memories[kDevices];
 int64_t allocations;
-Range permitted[5];
+struct {
+  Range stacks, arguments, library, shared, device;
+} permitted;
 thread_local bool is_in_kernel __attribute__((tls_model("initial-exec")));
 
-void check_access(const void *address) {
-  if (!is_in_kernel) return;
-  for (const Range &range : permitted) {
-    if (range.holds(address)) return;
+void check_access(void *address, size_t bytes, bool writes, void asan_hook(void *, size_t)) {
+  if (!is_in_kernel || permitted.stacks.holds(address) || permitted.arguments.holds(address) ||
+      permitted.library.holds(address)) {
+    return asan_hook(address, bytes);
   }
-  __sanitizer_print_stack_trace();
-  die("a kernel touched memory that is not its device's");
+  const bool is_shared = permitted.shared.holds(address);
+  if (!is_shared && !permitted.device.holds(address)) {
+    __sanitizer_print_stack_trace();
+    die("a kernel touched memory that is not its device's");
+  }
+  asan_hook(address, bytes);
+  if (is_shared)
+    return note_shared_access(permitted.shared.offset_of(address), address, bytes, writes);
+  note_device_access(permitted.device.offset_of(address), address, bytes, writes);
 }
 
 int device_holding(const void *address) {
@@ -75,14 +84,27 @@ int device_holding(const void *address) {
   return -1;
 }
 
+cudaError_t copy_bytes(void *target, const void *source, size_t bytes) {
+  const std::lock_guard<std::mutex> guard(emulator_lock);
+  const auto protect_both = [&](int access) {
+    if (device_holding(target) >= 0) protect(target, bytes, access);
+    if (device_holding(source) >= 0) protect(source, bytes, access);
+  };
+  protect_both(PROT_READ | PROT_WRITE);
+  memcpy(target, source, bytes);
+  protect_both(PROT_NONE);
+  return cudaSuccess;
+}
+
 }  // namespace
 
-#define WRAP(hook)                                             \
-  extern "C" void __real_##hook(void *, size_t);               \
-  extern "C" void __wrap_##hook(void *address, size_t bytes) { \
-    check_access(address), __real_##hook(address, bytes);      \
+// Only the hooks named N really have a second argument.
+#define WRAP(hook, size, writes)                                            \
+  extern "C" void __real_##hook(void *, size_t);                            \
+  extern "C" void __wrap_##hook(void *address, [[maybe_unused]] size_t N) { \
+    check_access(address, size, writes, __real_##hook);                     \
   }
-#define WRAP_BOTH(size) WRAP(__asan_load##size) WRAP(__asan_store##size)
+#define WRAP_BOTH(size) WRAP(__asan_load##size, size, false) WRAP(__asan_store##size, size, true)
 WRAP_BOTH(1)
 WRAP_BOTH(2)
 WRAP_BOTH(4)
@@ -91,11 +113,8 @@ WRAP_BOTH(16)
 WRAP_BOTH(N)
 
 void enter_kernel(Range stacks, Range shared, Range arguments) {
-  permitted[0] = stacks;
-  permitted[1] = memories[current_device].range();
-  permitted[2] = {&__ehdr_start, static_cast<size_t>(&_end - &__ehdr_start)};
-  permitted[3] = shared;
-  permitted[4] = arguments;
+  const Range library = {&__ehdr_start, static_cast<size_t>(&_end - &__ehdr_start)};
+  permitted = {stacks, arguments, library, shared, memories[current_device].range()};
   protect(memories[current_device].start, memories[current_device].used(), PROT_READ | PROT_WRITE);
   is_in_kernel = true;
 }
@@ -135,16 +154,18 @@ cudaError_t cudaFreeAsync(void *memory, cudaStream_t) {
   return cudaSuccess;
 }
 
+// A pool's memory is mapped only on its own device.
 cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes, int, cudaStream_t) {
-  const std::lock_guard<std::mutex> guard(emulator_lock);
-  const auto protect_both = [&](int access) {
-    if (device_holding(target) >= 0) protect(target, bytes, access);
-    if (device_holding(source) >= 0) protect(source, bytes, access);
-  };
-  protect_both(PROT_READ | PROT_WRITE);
-  memcpy(target, source, bytes);
-  protect_both(PROT_NONE);
-  return cudaSuccess;
+  for (const int device : {device_holding(target), device_holding(source)}) {
+    if (device >= 0 && device != current_device) return cudaErrorInvalidValue;
+  }
+  return copy_bytes(target, source, bytes);
+}
+
+cudaError_t cudaMemcpyPeerAsync(void *target, int to, const void *source, int from, size_t bytes,
+                                cudaStream_t) {
+  if (device_holding(target) != to || device_holding(source) != from) return cudaErrorInvalidValue;
+  return copy_bytes(target, source, bytes);
 }
 
 cudaError_t cudaMemsetAsync(void *target, int value, size_t bytes, cudaStream_t) {

@@ -1,5 +1,6 @@
 // Devices, streams and events. All work is done at once, so a wait is only noted, for tests to
 // read.
+#include <atomic>
 #include <chrono>
 #include <string>
 
@@ -17,6 +18,22 @@ namespace {
 
 std::string waits;
 
+// Whether each device has a context. Its address is that context's handle.
+std::atomic<bool> contexts[kDevices];
+thread_local bool has_context;
+
+int get_context(void **context) {
+  *context = has_context ? &contexts[current_device] : nullptr;
+  return 0;
+}
+
+int set_context(void *context) {
+  has_context = context;
+  current_device =
+      context ? static_cast<int>(static_cast<std::atomic<bool> *>(context) - contexts) : 0;
+  return 0;
+}
+
 std::string name_of(cudaStream_t stream) {
   return std::to_string(reinterpret_cast<uintptr_t>(stream));
 }
@@ -28,6 +45,16 @@ cudaError_t note_wait(const std::string &waiter, const std::string &awaited) {
 }
 
 }  // namespace
+
+// The linker sends the back end's search for the driver here.
+extern "C" void *__wrap_dlopen(const char *, int) { return contexts; }
+extern "C" void *__wrap_dlsym(void *, const char *name) {
+  if (!strcmp(name, "cuCtxGetCurrent")) return reinterpret_cast<void *>(get_context);
+  return strcmp(name, "cuCtxSetCurrent") ? nullptr : reinterpret_cast<void *>(set_context);
+}
+
+int tw_emulator_contexts() { return contexts[0] | contexts[1] << 1; }
+int tw_emulator_current_context() { return has_context ? current_device : -1; }
 
 const char *tw_emulator_take_waits() {
   static std::string taken;
@@ -56,7 +83,8 @@ cudaError_t cudaGetDevice(int *device) {
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= kDevices) return cudaErrorInvalidDevice;
-  current_device = device;
+  contexts[device] = true;
+  set_context(&contexts[device]);
   return cudaSuccess;
 }
 

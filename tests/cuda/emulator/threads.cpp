@@ -103,8 +103,10 @@ State run_warp(int first) {
 void run_block(size_t shared_bytes) {
   memset(shared_memory, 0xff, shared_bytes);  // NaN, for a kernel that reads what nothing wrote
   const int warps = blockDim.x / kLanes;
+  begin_block();
   for (unsigned i = 0; i < blockDim.x; i++) threads[i] = {};
   for (int ended = 0; ended < warps;) {
+    begin_phase();
     for (int i = 0; i < warps; i++) ended += run_warp(in_order(i, warps) * kLanes) == State::kEnded;
     if (ended && ended < warps) die("some threads of a block ended while others wait at a barrier");
   }
@@ -152,6 +154,7 @@ cudaError_t emulated_launch(const cudaLaunchConfig_t &config, const EmulatedKern
     if (stacks == MAP_FAILED) die("no memory for stacks");
   }
   launches++;
+  begin_launch();
   running_kernel = &kernel;
   gridDim = config.gridDim;
   blockDim = config.blockDim;
