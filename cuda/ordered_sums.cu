@@ -8,6 +8,20 @@ namespace twinops {
 
 constexpr int kTile = 8 * kThreads;  // that a block sorts in shared memory
 
+using Flag = unsigned long long;  // as atomicExch takes it
+
+TWI_DEVICE bool is_before(Move first, Move second) {
+  return first.slot < second.slot || (first.slot == second.slot && first.number < second.number);
+}
+
+TWI_KERNEL_OF(kThreads) find_disorder(Flag *is_unsorted, const Move *moves, int64_t count) {
+  for (int64_t i = 1 + thread_number(); i < count; i += thread_count()) {
+    if (is_before(moves[i - 1], moves[i])) continue;
+    atomicExch(is_unsorted, Flag{1});
+    return;
+  }
+}
+
 // One exchange of the pass that merges runs into those of `run`, between places `span` apart. The
 // first pass of a merge mirrors its second run instead.
 template <typename Index>
@@ -15,14 +29,15 @@ TWI_DEVICE void exchange(Move *moves, Index count, Index pair, Index run, Index 
   const Index low = 2 * pair - (pair & (span - 1)), high = low ^ (2 * span == run ? run - 1 : span);
   if (high >= count) return;
   const Move first = moves[low], second = moves[high];
-  if (first.slot < second.slot || (first.slot == second.slot && first.number < second.number))
-    return;
+  if (is_before(first, second)) return;
   moves[low] = second;
   moves[high] = first;
 }
 
-// All passes within a tile, of the merges from `first_run` to `last_run`.
-TWI_KERNEL_OF(kThreads) sort_tiles(Move *moves, int64_t count, int first_run, int last_run) {
+// All passes within a tile, of the merges from `first_run` to `last_run`. A NULL flag is a set one.
+TWI_KERNEL_OF(kThreads)
+sort_tiles(Move *moves, int64_t count, int first_run, int last_run, const Flag *is_unsorted) {
+  if (is_unsorted && !*is_unsorted) return;
   Move *tile = shared_memory<Move>();
   for (int64_t first = int64_t{blockIdx.x} * kTile; first < count;
        first += int64_t{gridDim.x} * kTile) {
@@ -42,7 +57,9 @@ TWI_KERNEL_OF(kThreads) sort_tiles(Move *moves, int64_t count, int first_run, in
 }
 
 TWI_KERNEL_OF(kThreads)
-exchange_far(Move *moves, int64_t count, int64_t pairs, int64_t run, int64_t span) {
+exchange_far(Move *moves, int64_t count, int64_t pairs, int64_t run, int64_t span,
+             const Flag *is_unsorted) {
+  if (!*is_unsorted) return;
   for (int64_t pair = thread_number(); pair < pairs; pair += thread_count())
     exchange(moves, count, pair, run, span);
 }
@@ -51,13 +68,21 @@ static void sort(Run &run, Move *moves, int64_t count) {
   int64_t padded = 1;
   while (padded < count) padded *= 2;
   if (padded < 2) return;
+  // Many moves, such as a sparse matrix's, are often in order already.
+  Flag *is_unsorted = count > kTile ? run.take<Flag>(1) : nullptr;
+  if (count > kTile) {
+    fill_array(run, vector_at(is_unsorted, TW_UINT64, 1), 0, TW_REQ_WRITE);
+    run.launch(find_disorder, run.threads_for(count), is_unsorted, moves, count);
+  }
   const Grid tiles =
       run.blocks_for(twi_ceil_div(count, kTile), twi_min(count, kTile) * sizeof(Move));
-  run.launch(sort_tiles, tiles, moves, count, 2, static_cast<int>(twi_min(padded, kTile)));
+  run.launch(sort_tiles, tiles, moves, count, 2, static_cast<int>(twi_min(padded, kTile)),
+             is_unsorted);
   for (int64_t merged = 2 * kTile; merged <= padded; merged *= 2) {
     for (int64_t span = merged / 2; span >= kTile; span /= 2)
-      run.launch(exchange_far, run.threads_for(padded / 2), moves, count, padded / 2, merged, span);
-    run.launch(sort_tiles, tiles, moves, count, 2 * kTile, 2 * kTile);
+      run.launch(exchange_far, run.threads_for(padded / 2), moves, count, padded / 2, merged, span,
+                 is_unsorted);
+    run.launch(sort_tiles, tiles, moves, count, 2 * kTile, 2 * kTile, is_unsorted);
   }
 }
 

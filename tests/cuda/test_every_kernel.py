@@ -121,6 +121,16 @@ def test_duplicates_keep_their_order(npx, count, width):
     assert_identical(npx.one_hot(indices[0], 7, dtype="uint8") == 1, numpy.arange(7) == indices.T)
 
 
+@pytest.mark.parametrize("stray", [None, 0, 2048, 4999])
+def test_indices_in_order_but_for_one(npx, stray):
+    indices, data = numpy.arange(5000) // 100, random_array(5000)
+    if stray is not None:
+        indices[stray] = 30
+    sums, out = numpy.zeros((2, 50), "float32")
+    numpy.add.at(sums, indices, data)
+    assert_identical(npx.scatter_nd(data, indices[None], (50,), out=out, req="add"), sums)
+
+
 @pytest.mark.parametrize("dtype", ALL_FLOATS)
 @pytest.mark.parametrize(
     ("rows", "features", "units"), [(3, 150, 21), (70, 37, 67), (131, 19, 140)]
