@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import zlib
 from importlib.util import find_spec
 
 import pytest
@@ -55,6 +56,13 @@ def use_binding(request, name):
 @pytest.fixture(params=pkg.ffi.BINDING_NAMES)
 def binding(request):
     return use_binding(request, request.param)
+
+
+@pytest.fixture
+def any_binding(request):
+    """Tests share the bindings out, and so the emulator's two orders."""
+    names = available_bindings()
+    return use_binding(request, names[zlib.crc32(request.node.name.encode()) % len(names)])
 
 
 @pytest.fixture(autouse=True)

@@ -153,7 +153,7 @@ def _infer(op, /, *args, **kwargs):
 
 
 class Mirror:
-    """Of `pkg`, or of a binding's `np` or `npx`."""
+    """Of `pkg`, a binding, or its `np` or `npx`."""
 
     def __init__(self, module):
         self._module = module
@@ -162,6 +162,8 @@ class Mirror:
         value = getattr(self._module, name)
         if name in ("np", "npx", "random"):
             return Mirror(value)
+        if name == "function":
+            return lambda op: Operator(value(op))
         if callable(value) and value in operator_of_function:
             return Operator(value)
         return {"vjp": _vjp, "prepare": _prepare, "infer": _infer}.get(name, value)

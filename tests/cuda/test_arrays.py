@@ -142,8 +142,8 @@ def test_two_gpus(np, npx):
         (lambda np, npx: np.split(X, 1, out=(gpu(X),)), "must be on cpu, but is on cuda:0"),
         (lambda np, npx: np.random.normal(X, device="cuda"), "loc is on cpu but device is cuda:0"),
         (lambda np, npx: np.full(X.shape, gpu(X), device="cpu"), "on cuda:0 but device is cpu"),
-        (lambda np, npx: npx.vjp(npx.dropout, gpu(X))[1](X), "cuda:0 but output_grad is on cpu"),
-        (lambda np, npx: npx.vjp(np.split, gpu(X), 1)[1]([X]), "on cuda:0 but head 0 is on cpu"),
+        (lambda np, npx: npx.vjp(npx.dropout, gpu(X))[1](X), "cuda:0 but head is on cpu"),
+        (lambda np, npx: npx.vjp(np.split, gpu(X), 1)[1]([X]), r"cuda:0 but head\[0] is on cpu"),
     ],
 )
 def test_mixing_devices_names_both(np, npx, call, message):

@@ -3,14 +3,12 @@
 import importlib
 import inspect
 import sys
-import zlib
 from types import SimpleNamespace
 
 import pytest
 
 import pkg
-from tests.cuda.conftest import available_bindings, use_binding
-from tests.cuda.mirror import Mirror, Operator
+from tests.cuda.mirror import Mirror
 
 MODULES = """
     arange bfloat16 copy dropout fill fully_connected indexing pooling random rnn rnn_gradients
@@ -51,10 +49,8 @@ LEFT_OUT = {
 
 
 @pytest.fixture
-def binding(request):
-    """The tests share the bindings out, and so the emulator's two orders."""
-    names = available_bindings()
-    return use_binding(request, names[zlib.crc32(request.node.name.encode()) % len(names)])
+def binding(any_binding):
+    return any_binding
 
 
 @pytest.fixture
@@ -69,8 +65,7 @@ def npx(binding):
 
 @pytest.fixture
 def sparse(binding, monkeypatch):
-    mirrored = SimpleNamespace(function=lambda op: Operator(binding.function(op)))
-    monkeypatch.setattr(pkg.npx.sparse, "ffi", SimpleNamespace(bind=lambda: mirrored))
+    monkeypatch.setattr(pkg.npx.sparse, "ffi", SimpleNamespace(bind=lambda: Mirror(binding)))
     return pkg.npx.sparse
 
 
