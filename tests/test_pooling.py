@@ -152,6 +152,13 @@ def test_worked_examples(npx, values, options, expected, gradient, dtype):
     assert_close(back(numpy.ones_like(y))["data"], row(*gradient, dtype="float64"), dtype)
 
 
+def test_padding_is_not_walked_over(isa):
+    """The array is large enough to be prefetched, and the kernel far too tall to count through."""
+    x = random_array((1, 100, 2, 500))
+    y = pkg.npx.pooling(x, (2**41 + 2, 2), (1, 2), (2**40, 0))
+    assert_identical(y, x.reshape(1, 100, 2, 250, 2).max((2, 4))[:, :, None])
+
+
 def test_padding_counts_in_an_average_but_overhang_does_not(npx):
     options = {"kernel": 3, "stride": 2, "pad": 1, "pool_type": "avg", "pooling_convention": "full"}
     assert_identical(npx.pooling(row(1, 2, 3, 4), **options), row(1, 3, 2))

@@ -40,6 +40,12 @@ typedef struct twi_segment {
   int64_t cells, first_window, windows;
 } twi_segment;
 
+// Neighbouring rows of cells that the same windows read, if any do.
+typedef struct twi_row_run {
+  int64_t rows;
+  bool is_read;
+} twi_row_run;
+
 // A tile is `rows` rows of `columns` pixels of the result. It has several rows only if they are
 // whole. An item is a block of `block_rows` rows, one tile wide.
 typedef struct twi_tiling {
@@ -53,6 +59,7 @@ typedef struct twi_tiling {
 typedef struct twi_pooling_plan {
   twi_pooling_pass pass;
   twi_pooling_method method;
+  bool has_wide_record;
   int64_t items, chunk;
   int64_t worker_bytes, scratch_bytes;
   int64_t work;  // in the units of twi_call's extra_work

@@ -191,10 +191,11 @@ TWI_INLINE void write_results(const twi_pooling_job *job, int64_t at, const real
   }
 }
 
-// Records that maximum i is at origin + i * step + places[i] in its plane.
+// Records that maximum i is at origin + i * step + places[i] in its plane. Up to `room` entries may
+// be overwritten.
 TWI_INLINE void write_record(const twi_pooling_job *job, int64_t at, const real *places,
-                             int64_t count, int64_t origin, int32_t step) {
-  if (twi_record_dtype(job->pooling) == TW_INT64) {
+                             int64_t count, int64_t room, int64_t origin, int32_t step) {
+  if (job->plan->has_wide_record) {
     int64_t *record = (int64_t *)job->record + at;
     for (int64_t i = 0; i < count; i++)
       record[i] = places[i] < NOWHERE ? origin + i * step + (int32_t)places[i] : -1;
@@ -207,7 +208,8 @@ TWI_INLINE void write_record(const twi_pooling_job *job, int64_t at, const real 
     const voffsets offsets = (origins + (voffsets) __builtin_convertvector(
                                             (vreal)((vmask)place & is_found), vsigned_offsets)) |
                              ~__builtin_convertvector(is_found, voffsets);
-    if (i + LANES <= count) {
+    prefetch_beyond(job->record + 4 * (at + i), 2048);
+    if (i + LANES <= room) {
       memcpy(job->record + 4 * (at + i), &offsets, sizeof offsets);
     } else {
       vu32 padded = {0};

@@ -15,7 +15,7 @@ typedef struct fold {
   int64_t at, length, count, step, pitch;
   row_set set;
   real divisor;   // of a sum, unless it is 0
-  int32_t ahead;  // how many bytes beyond the last row to prefetch
+  int64_t ahead;  // how many bytes beyond the rows to prefetch
 } fold;
 
 TWI_INLINE vreal with_identity_after(reduction how, int64_t lanes, vreal v) {
@@ -69,9 +69,19 @@ TWI_INLINE void fold_vectors(reduction how, bool plain, int count, bool few, rea
   }
 }
 
+// Where the rows of a slice adjoin: what a later fold reads of the last two slices.
+TWI_INLINE void prefetch_slices(const real *data, const fold *f) {
+  const int64_t bytes = twi_min(f->step, f->set.rows * f->length) * REAL_BYTES;
+  for (int64_t slice = twi_max(f->set.slices - 2, 0); slice < f->set.slices; slice++) {
+    for (int64_t i = 0; i < bytes; i += TWI_CACHE_LINE)
+      prefetch_beyond(data + f->at + slice * f->set.slice_step, f->ahead + i);
+  }
+}
+
 TWI_INLINE void fold_many(reduction how, bool plain, reader in, fold f) {
-  const int most = plain && how != ARGMAX ? 4 : 2;
+  const int most = plain ? 4 : 2;
   for (; f.count; f.count--, f.at += f.step, f.values += f.pitch) {
+    if (plain && f.ahead && f.set.row_step == f.length) prefetch_slices((const real *)in.data, &f);
     if (f.length < LANES) {
       fold_vectors(how, plain, 1, true, in, f, 0, 0);
     } else {
@@ -96,31 +106,49 @@ TWI_INLINE void fold_many(reduction how, bool plain, reader in, fold f) {
 
 // ---- Up to four rows, which need no inner loop
 
-TWI_INLINE vreal fold_at(reduction how, int rows, const real *source, const int64_t *offsets,
-                         real divisor) {
-  vreal total = v_load(source);
-  for (int i = 1; i < rows; i++) total = combine(how, total, v_load(source + offsets[i]));
-  return how == SUM && divisor ? total / divisor : total;
+// Where each row is, from the first.
+typedef struct few_rows {
+  int64_t offsets[4];
+  real places[4];
+} few_rows;
+
+// Folds the vector at element `at`. With `few` it is not all data.
+TWI_INLINE void fold_at(reduction how, int count, bool few, const real *source, few_rows rows,
+                        fold f, int64_t at) {
+  vreal total = v_load(source + at), place = {0};
+  UNROLLED for (int i = 1; i < count; i++) {
+    const vreal term = v_load(source + at + rows.offsets[i]);
+    if (how == ARGMAX) {
+      keep_first_maximum(&total, &place, term, v_splat(rows.places[i]));
+    } else {
+      total = combine(how, total, term);
+    }
+  }
+  if (how == SUM && f.divisor) total /= f.divisor;
+  v_store(f.values + at, few ? with_identity_after(how, f.length, total) : total);
+  if (how == ARGMAX)
+    v_store(f.places + at, few ? v_select(first_lanes(f.length), place, v_splat(NOWHERE)) : place);
 }
 
-TWI_INLINE void fold_few_as(reduction how, int rows, const real *data, fold f) {
+TWI_INLINE void fold_few_as(reduction how, int count, const real *data, fold f) {
   const int64_t step = f.set.rows > 1 ? f.set.row_step : f.set.slice_step;
-  const int64_t third = f.set.rows == 2 ? f.set.slice_step : 2 * step;
-  const int64_t offsets[4] = {0, step, third, third + step}, last = f.length - LANES;
-  if (last < 0) {
-    for (; f.count; f.count--, f.at += f.step, f.values += f.pitch) {
-      const vreal total = fold_at(how, rows, data + f.at, offsets, f.divisor);
-      v_store(f.values, with_identity_after(how, f.length, total));
-    }
-    return;
-  }
+  const int64_t third = f.set.rows == 2 ? f.set.slice_step : 2 * step, last = f.length - LANES;
+  const real place = f.set.rows > 1 ? f.set.row_place : f.set.slice_place;
+  const real third_place = f.set.rows == 2 ? f.set.slice_place : 2 * place;
+  const few_rows rows = {{0, step, third, third + step},
+                         {0, place, third_place, third_place + place}};
   for (; f.count; f.count--, f.at += f.step, f.values += f.pitch) {
     const real *source = data + f.at;
-    for (int64_t i = 0; i < last; i += LANES) {
-      prefetch_beyond(source + i + offsets[rows - 1], f.ahead);
-      v_store(f.values + i, fold_at(how, rows, source + i, offsets, f.divisor));
+    if (last < 0) {
+      fold_at(how, count, true, source, rows, f, 0);
+    } else {
+      for (int64_t i = 0; i < last; i += LANES) {
+        prefetch_beyond(source + i + rows.offsets[count - 1], f.ahead);
+        fold_at(how, count, false, source, rows, f, i);
+      }
+      fold_at(how, count, false, source, rows, f, last);
     }
-    v_store(f.values + last, fold_at(how, rows, source + last, offsets, f.divisor));
+    if (how == ARGMAX) f.places += f.pitch;
   }
 }
 
@@ -150,8 +178,10 @@ TWI_INLINE int64_t last_row_of(const fold *f) {
 
 static __attribute__((noinline)) void fold_in_general(reduction how, const reader *in,
                                                       const fold *f) {
-  if (how == ARGMAX) {
-    fold_many(ARGMAX, REAL_DTYPE == TW_FLOAT64, *in, *f);
+  if (how == ARGMAX && !reads_halves(*in)) {
+    fold_many(ARGMAX, true, *in, *f);
+  } else if (how == ARGMAX) {
+    fold_many(ARGMAX, false, *in, *f);
   } else if (how == MAX && !reads_halves(*in)) {
     fold_many(MAX, true, *in, *f);
   } else if (how == MAX) {
@@ -164,7 +194,7 @@ static __attribute__((noinline)) void fold_in_general(reduction how, const reade
 }
 
 static __attribute__((noinline)) void run_folds(reduction how, const reader *in, const fold *f) {
-  const bool is_simple = how != ARGMAX && is_plain(*in) && f->set.slices * f->set.rows <= 4 &&
+  const bool is_simple = is_plain(*in) && f->set.slices * f->set.rows <= 4 &&
                          (f->length >= LANES || last_row_of(f) + LANES <= in->count);
   if (!f->set.slices || !f->set.rows) {
     fold_nothing(how, f);
@@ -172,8 +202,10 @@ static __attribute__((noinline)) void run_folds(reduction how, const reader *in,
     fold_in_general(how, in, f);
   } else if (how == SUM) {
     fold_few(SUM, (const real *)in->data, f);
-  } else {
+  } else if (how == MAX) {
     fold_few(MAX, (const real *)in->data, f);
+  } else {
+    fold_few(ARGMAX, (const real *)in->data, f);
   }
 }
 

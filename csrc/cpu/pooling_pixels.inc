@@ -26,10 +26,14 @@ static void pool_pixel_row(const twi_pooling_job *job, const row_cursor *cursor,
   const int64_t channels = p->channels, row_step = axis->size * channels;
   const int64_t room = twi_max(channels, TWI_PIXEL_PLACES);
   const int64_t most = how == ARGMAX ? room / channels : INT64_MAX;
+  // The processor keeps up by itself with few terms, or with pixels that are mostly read again.
+  const bool prefetches = in.count >= PREFETCHED_ELEMENTS && axis->stride > 1 &&
+                          twi_span_length(rows) * axis->kernel > 4;
   fold f = {.places = scratch,
             .length = channels,
             .step = axis->stride * channels,
             .pitch = channels,
+            .ahead = prefetches ? 2048 : 0,
             .set = {twi_span_length(rows), row_step, 0, channels, (real)row_step, (real)channels}};
   for (int64_t column = part.column; column < part.end_column; column += f.count) {
     const twi_span cells = twi_window_cells(axis, column);
@@ -45,8 +49,8 @@ static void pool_pixel_row(const twi_pooling_job *job, const row_cursor *cursor,
     }
     run_folds(how, &in, &f);
     for (int64_t i = 0; how == ARGMAX && i < f.count; i++)
-      write_record(job, at + i * channels, f.places + i * channels, channels, in_plane + i * f.step,
-                   1);
+      write_record(job, at + i * channels, f.places + i * channels, channels, channels,
+                   in_plane + i * f.step, 1);
   }
 }
 

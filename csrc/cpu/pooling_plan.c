@@ -246,7 +246,7 @@ static void plan_spreading(const twi_pooling *p, twi_pooling_plan *plan) {
   reserve(plan, tiling->folded_count, size);
   tiling->results = reserve(plan, width + lanes, size);
   tiling->column_table = reserve(plan, tiling->pitch, size);
-  tiling->row_table = reserve(plan, tiling->rows, sizeof(int64_t));
+  tiling->row_table = reserve(plan, tiling->rows, sizeof(twi_row_run));
   tiling->steps = reserve(plan, segments, sizeof(twi_segment));
 }
 
@@ -334,6 +334,7 @@ static void consider_planes(const twi_pooling *p, twi_pooling_plan *plan) {
 void TWI_ISA(twi_cpu_plan_pooling)(const twi_pooling *pooling, twi_pooling_pass pass, bool adds,
                                    int32_t threads, twi_pooling_plan *plan) {
   plan->pass = pass;
+  plan->has_wide_record = twi_record_dtype(pooling) == TW_INT64;
   plan->worker_bytes = plan->scratch_bytes = 0;
   if (pass != TWI_POOLING_BACKWARD) {
     plan_forward(pooling, pass == TWI_POOLING_RECORD, adds, plan);

@@ -182,7 +182,7 @@ static void pool_plane_tile(const twi_pooling_job *job, lane_tile tiles[2], cons
   real *spare = (real *)tiles[1].values;
   if (records) {
     lanes_to_planes(spare, tiles[0].places, groups, results);
-    write_record(job, at, spare, count, 0, 0);
+    write_record(job, at, spare, count, count, 0, 0);
   }
   if (!job->target) return;
   const bool needs_data = backward && p->power > 1;

@@ -46,7 +46,7 @@ static void route_planes(real *sums, int64_t inputs, const int32_t *record, cons
 static void route(const twi_pooling_job *job, real *sums, int64_t origin, int64_t size, int64_t at,
                   int64_t end, prefetcher *ahead) {
   const tw_dtype dtype = job->pooling->dtype;
-  const bool is_narrow = twi_record_dtype(job->pooling) == TW_INT32;
+  const bool is_narrow = !job->plan->has_wide_record;
   real widened[TWI_BLOCK];
   for (int64_t count; at < end; at += count) {
     const real *grads = (const real *)(job->output_grad + at * twi_dtype_size(dtype));

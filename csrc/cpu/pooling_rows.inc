@@ -60,9 +60,10 @@ static void prepare_tile(const twi_pooling_job *job, tile *t, int64_t first_colu
   if (t->has_margins || how != MAX)
     fill_vectors(t->scratch, identity_of(how), tiling->folded_count);
   t->folded = t->scratch + (-t->margin & (LANES - 1));
-  t->in_place = tiling->rows == 1 && !t->has_margins && how != ARGMAX && is_plain(t->in);
+  t->in_place = tiling->rows == 1 && !t->has_margins && is_plain(t->in) &&
+                (how != ARGMAX || twi_is_unused(&p->axes[1]));
   if (how == ARGMAX) {
-    fill_vectors(t->folded_places, NOWHERE, tiling->folded_count);
+    fill_vectors(t->folded_places, t->in_place ? 0 : NOWHERE, tiling->folded_count);
     real *entry = t->column_table;
     for (int64_t column = 0; column < t->columns; column++) {
       const int32_t start = (int32_t)(column * p->axes[2].stride * p->channels);
@@ -263,7 +264,8 @@ static __attribute__((noinline)) void run_sweep(const twi_pooling_job *job, cons
 static int64_t lines_ahead(const twi_pooling_job *job, const tile *t) {
   if (t->in.count < PREFETCHED_ELEMENTS) return 0;
   const twi_window_axis *height = &job->pooling->axes[1];
-  const int64_t rows = job->plan->tiling.across > 1 ? 1 : twi_min(height->stride, height->kernel);
+  const int64_t new_rows = twi_min(height->stride, twi_min(height->kernel, height->size));
+  const int64_t rows = job->plan->tiling.across > 1 ? 1 : new_rows;
   const int64_t bytes = rows * t->length * twi_dtype_size(t->in.dtype);
   return twi_ceil_div(bytes * TWI_SWEEP_VECTORS, t->spots_per_row * TWI_CACHE_LINE);
 }
@@ -296,7 +298,8 @@ static void pool_tiles(const twi_pooling_job *job, tile *t, int64_t first_row, i
     if (p->power > 1) take_roots(t->results, rows * width, p->power);
     if (job->target && !is_direct) write_results(job, at, t->results, rows * width);
     for (int64_t i = 0; t->how == ARGMAX && i < rows; i++)
-      write_record(job, at + i * width, t->result_places + i * width, width, t->row_origins[i], 0);
+      write_record(job, at + i * width, t->result_places + i * width, width, (rows - i) * width,
+                   t->row_origins[i], 0);
   }
 }
 

@@ -11,7 +11,7 @@ typedef struct strip {
   bool has_row_scales;  // otherwise `column_scales` hold all of an average's factor
   real *folded, *results;
   real *column_scales;  // by element of `windows`
-  int64_t *repeats;     // how many rows of the result each folded row serves
+  twi_row_run *runs;    // for each folded row
   twi_segment *segments;
 } strip;
 
@@ -108,20 +108,20 @@ TWI_INLINE int64_t fold_slice_as(bool simple, const twi_pooling_job *job, const 
       cursor->plane * p->axes[0].windows * slice_step + s->windows.begin * p->channels;
   const int64_t pitch = job->plan->tiling.pitch, most = job->plan->tiling.rows;
   const vmask last_lanes = first_lanes(((length - 1) & (LANES - 1)) + 1);
-  int64_t height = cursor->height, *repeats = s->repeats;
+  int64_t height = cursor->height;
+  twi_row_run *runs = s->runs;
   const int64_t end = twi_min(axis.size, height + rows);
   real *sums = s->folded + made * pitch + s->margin;
   for (twi_span windows = twi_cell_windows(&axis, height); height < end && made < most;
        sums += pitch) {
-    if (!length || depths.begin == depths.end || windows.begin == windows.end) {
-      fill_vectors(sums, 0, length);
-    } else if (simple) {
+    const bool is_read = length && depths.begin < depths.end && windows.begin < windows.end;
+    if (is_read && simple) {
       int64_t at = plane + depths.begin * slice_step + windows.begin * row_step;
       prefetch_beyond(in.grads.data + at * REAL_BYTES, 1024);
       add_weights(true, true, sums, in, at, scales, 1, length, last_lanes);
       for (int64_t more = twi_span_length(windows) - 1; more; more--)
         add_weights(true, false, sums, in, at += row_step, scales, 1, length, last_lanes);
-    } else {
+    } else if (is_read) {
       bool is_first = true;
       for (int64_t depth = depths.begin; depth < depths.end; depth++) {
         for (int64_t row = windows.begin; row < windows.end; row++, is_first = false) {
@@ -136,7 +136,7 @@ TWI_INLINE int64_t fold_slice_as(bool simple, const twi_pooling_job *job, const 
       }
     }
     const int64_t next = segment_end(&axis, windows, end);
-    repeats[made++] = next - height;
+    runs[made++] = (twi_row_run){next - height, is_read};
     windows = next_windows(&axis, windows, height = next);
   }
   cursor->height = height;
@@ -284,7 +284,7 @@ static void convert_cells(const twi_pooling_job *job, int64_t at, const real *ce
   }
 }
 
-typedef enum spreader { STRIDE_1, STRIDE_2, ANY_STRIDE, SEGMENTS } spreader;
+typedef enum spreader { STRIDE_1, STRIDE_2, ANY_STRIDE, SEGMENTS, ZEROS } spreader;
 
 // Spreads a tile's `made` folded rows, from element `at` of the result on, and returns where the
 // next row starts. The block ends before element `end`.
@@ -300,12 +300,13 @@ TWI_INLINE int64_t spread_as(spreader how, const twi_pooling_job *job, const str
   const bool is_direct = stores_reals(job) && p->power == 1;
   const real *weights = s->folded;
   real *target = (real *)job->target;
-  for (const int64_t *repeats = s->repeats; made; made--, repeats++, weights += pitch) {
+  for (const twi_row_run *run = s->runs; made; made--, run++, weights += pitch) {
     // Whole rows may overrun into later ones of their block, which are yet to be written.
     const cell_row row = is_direct
                              ? (cell_row){target + at, count, count == row_step ? end - at : count}
                              : (cell_row){s->results, count, count + LANES};
-    switch (how) {
+    switch (run->is_read ? how : ZEROS) {
+      case ZEROS: put_between(row, 0, count, 0); break;
       case STRIDE_1: spread_stride_1(row, weights, axis.kernel, channels); break;
       case STRIDE_2: spread_stride_2(row, weights, axis.kernel, phase); break;
       case ANY_STRIDE:
@@ -315,12 +316,12 @@ TWI_INLINE int64_t spread_as(spreader how, const twi_pooling_job *job, const str
       default: spread_segments(row, weights, s->segments, s->segment_count, channels);
     }
     if (!is_direct) {
-      for (int64_t left = *repeats; left; left--, at += row_step)
+      for (int64_t left = run->rows; left; left--, at += row_step)
         convert_cells(job, at, row.cells, count);
       continue;
     }
     at += row_step;
-    for (int64_t left = *repeats - 1; left; left--, at += row_step)
+    for (int64_t left = run->rows - 1; left; left--, at += row_step)
       copy_results(target + at, row.cells, count);
   }
   return at;
@@ -360,7 +361,7 @@ static void spread_blocks(void *argument, int64_t begin, int64_t end, int32_t wo
       .folded = (real *)scratch,
       .results = (real *)(scratch + tiling->results),
       .column_scales = (real *)(scratch + tiling->column_table),
-      .repeats = (int64_t *)(scratch + tiling->row_table),
+      .runs = (twi_row_run *)(scratch + tiling->row_table),
       .segments = (twi_segment *)(scratch + tiling->steps),
   };
   for (int64_t item = begin; item < end; item++) {

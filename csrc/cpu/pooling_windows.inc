@@ -54,8 +54,6 @@ TWI_INLINE vreal reduce_run(reduction how, bool plain, reader in, int64_t at, in
     total =
         v_select(first_lanes(count % LANES), read_clipped(plain, in, end - count % LANES), total);
   for (; plain && at + 4 * LANES <= end; at += 4 * LANES) {
-    for (int i = 0; i < 4 * V_BYTES; i += TWI_CACHE_LINE)
-      prefetch_beyond((const real *)in.data + at, 2048 + i);
     const vreal low = combine(how, read_vector(plain, in, at), read_vector(plain, in, at + LANES));
     const vreal high = combine(how, read_vector(plain, in, at + 2 * LANES),
                                read_vector(plain, in, at + 3 * LANES));
@@ -69,14 +67,18 @@ TWI_INLINE vreal reduce_run(reduction how, bool plain, reader in, int64_t at, in
 TWI_INLINE vreal reduce_short_runs(reduction how, const real *source, int64_t count, int64_t step) {
   const int64_t last = (count - 1) & -(int64_t)LANES;
   vreal totals[LANES];
-  UNROLLED for (int i = 0; i < LANES; i++) totals[i] =
-      with_identity_after(how, count - last, v_load(source + i * step + last));
-  prefetcher ahead = {(uintptr_t)source + 4096, LANES * V_BYTES / TWI_CACHE_LINE};
-  prefetch_step(&ahead);
-  for (int64_t at = 0; at < last; at += LANES) {
-    prefetch_step(&ahead);
-    UNROLLED for (int i = 0; i < LANES; i++) totals[i] =
-        combine(how, totals[i], v_load(source + i * step + at));
+  // One run after another, which is the order that the processor prefetches best.
+  UNROLLED for (int i = 0; i < LANES; i++, source += step) {
+    vreal total = v_splat(identity_of(how));
+    int64_t at = 0;
+#pragma GCC unroll 1
+    for (; at + LANES < last; at += 2 * LANES) {
+      prefetch_beyond(source + at, 2048);
+      total = combine(how, total, combine(how, v_load(source + at), v_load(source + at + LANES)));
+    }
+    if (at < last) total = combine(how, total, v_load(source + at));
+    prefetch_beyond(source + last, 2048);
+    totals[i] = combine(how, total, with_identity_after(how, count - last, v_load(source + last)));
   }
   UNROLLED for (int stage = 0; stage < __builtin_ctz(LANES); stage++) {
     const int run = 1 << stage;
@@ -118,7 +120,9 @@ TWI_INLINE void reduce_boxes_as(reduction how, bool plain, reader in, box b, int
            b.at + LANES * step + b.pixels + LANES <= in.count;
          i += LANES, b.at += LANES * step) {
       const vreal results = reduce_short_runs(how, (const real *)in.data + b.at, b.pixels, step);
-      for (int lane = 0; lane < LANES; lane++) totals[i + lane] = results[lane];
+      typedef double vtotals __attribute__((vector_size(LANES * sizeof(double))));
+      const vtotals widened = __builtin_convertvector(results, vtotals);
+      memcpy(totals + i, &widened, sizeof widened);
     }
     for (; i < count; i++, b.at += step)
       totals[i] = reduce_lanes(how, reduce_run(how, plain, in, b.at, b.pixels));
@@ -183,7 +187,7 @@ static void tally_rows(reduction how, reader in, int64_t at, int64_t rows, int64
 static void reduce_channels(reduction how, reader in, box b, int64_t channels, int64_t count,
                             tally t) {
   // Few channels fill the vectors by taking a group of pixels as one.
-  const int64_t group = channels < 4 * LANES ? twi_min(8 * LANES / channels, b.pixels) : 1;
+  const int64_t group = channels < 4 * LANES ? twi_min(4 * LANES / channels, b.pixels) : 1;
   const int64_t groups = b.pixels / group, rest = b.pixels % group, step = group * channels;
   // Rows that lie far apart are each a stream for the prefetcher, which follows only so many.
   const int64_t at_once = step > 16 * LANES ? 8 : 64;

@@ -45,7 +45,7 @@ static tw_status check_pooling(twi_call *call) {
   if (p->pool_type == TW_POOL_LP) TWI_TRY(check_p_value(call));
   if (p->global_pool) return TW_OK;
   if (p->kernel.count == TW_INTS_NONE)
-    return TWI_FAIL(call, TW_TYPE_ERROR, "kernel is required, unless global_pool is True");
+    return TWI_FAIL(call, TW_MISSING_ERROR, "kernel is required, unless global_pool is True");
   TWI_TRY(check_at_least(call, "kernel", &p->kernel, 1));
   TWI_TRY(check_at_least(call, "stride", &p->stride, 1));
   TWI_TRY(check_at_least(call, "pad", &p->pad, 0));
@@ -262,7 +262,7 @@ static tw_status infer_backward(twi_call *call) {
   if (pooling->type == TW_POOL_MAX)
     TWI_TRY(take_pooled_input(call, RECORD, shape, twi_record_dtype(pooling)));
   if (pooling->type == TW_POOL_LP && !twi_is_present(&call->inputs[OUTPUT]))
-    return TWI_FAIL(call, TW_TYPE_ERROR, "output is required for 'lp'");
+    return TWI_FAIL(call, TW_MISSING_ERROR, "output is required for 'lp'");
   twi_add_output(call, pooling->dtype, data->ndim, data->shape);
   if (!data->count || !twi_is_present(&call->inputs[OUTPUT_GRAD])) return TW_OK;
 

@@ -294,7 +294,7 @@ static void test_a_wrong_record_writes_nothing_outside(void) {
   params.pool_type = TW_POOL_LP;
   params.p_value = 2;
   CHECK_FAILS(tw_pooling_backward(&params, &data, NULL, &output_grad, NULL, &data_grad, NULL),
-              TW_TYPE_ERROR, "output is required");
+              TW_MISSING_ERROR, "output is required");
 }
 
 static void test_scratch_does_not_grow_with_the_batch(void) {
