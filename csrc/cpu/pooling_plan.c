@@ -49,7 +49,7 @@ static void set_work(twi_pooling_plan *plan, double cost) {
 static int64_t reserve(twi_pooling_plan *plan, int64_t count, int64_t size) {
   const int64_t offset = plan->worker_bytes;
   const int64_t end = twi_add_saturated(offset, twi_mul_saturated(count, size));
-  plan->worker_bytes = twi_add_saturated(end, -end & (TWI_CACHE_LINE - 1));
+  plan->worker_bytes = twi_pad_to_line(end);
   return offset;
 }
 

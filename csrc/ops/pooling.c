@@ -272,7 +272,7 @@ static tw_status infer_backward(twi_call *call) {
   if (pooling->type == TW_POOL_MAX && !twi_is_present(&call->inputs[RECORD])) {
     plan_pass(call, pooling, TWI_POOLING_RECORD, &state->forward);
     const int64_t bytes = count * twi_dtype_size(twi_record_dtype(pooling));
-    state->record_bytes = twi_add_saturated(bytes, -bytes & (TWI_CACHE_LINE - 1));
+    state->record_bytes = twi_pad_to_line(bytes);
     call->scratch_bytes = twi_add_saturated(call->scratch_bytes, state->record_bytes);
   }
   return TW_OK;
