@@ -120,7 +120,7 @@ tw_status twi_measure_spec(const twi_call *call, tw_spec *spec) {
   return TW_OK;
 }
 
-static tw_status refuse_output_count(const twi_call *call, int64_t expected, int64_t count) {
+tw_status twi_refuse_output_count(const twi_call *call, int64_t expected, int64_t count) {
   return TWI_FAIL(call, TW_VALUE_ERROR, "out must be %" PRId64 " array%s, got %" PRId64, expected,
                   expected == 1 ? "" : "s", count);
 }
@@ -141,7 +141,7 @@ tw_status twi_infer_call(twi_call *call, const tw_tensor *outputs, int64_t outpu
   TWI_TRY(call->op->infer(call));
 
   if (outputs && output_count != call->output_count) {
-    return refuse_output_count(call, call->output_count, output_count);
+    return twi_refuse_output_count(call, call->output_count, output_count);
   }
   for (int64_t i = 0; i < call->output_count; i++) {
     TWI_TRY(twi_measure_spec(call, &call->specs[i]));

@@ -24,6 +24,8 @@ tw_status twi_infer_call(twi_call *call, const tw_tensor *outputs, int64_t outpu
 tw_status twi_adopt_output(const twi_call *call, twi_array *output, const tw_tensor *tensor);
 tw_status twi_match_output(const twi_call *call, const twi_array *output, const tw_spec *spec);
 
+TWI_COLD tw_status twi_refuse_output_count(const twi_call *call, int64_t expected, int64_t count);
+
 // Fills in spec->bytes, or fails if the shape is impossible.
 tw_status twi_measure_spec(const twi_call *call, tw_spec *spec);
 

@@ -59,9 +59,10 @@ typedef tw_device twi_field_DEVICE;
    .fallback = "None",      \
    .flags = (more_flags),   \
    .help = "Where to put the result. It may be, or overlap, an input."}
+#define TWI_REQ_CHOICES "null write inplace add"
 #define TWI_REQ                                                                                 \
   TWI_PARAM(tw_context, req, ENUM, "write", "Whether to replace `out`, add to it or leave it.", \
-            .flags = TW_ARG_IN_CONTEXT | TW_ARG_KEYWORD_ONLY, .choices = "null write inplace add")
+            .flags = TW_ARG_IN_CONTEXT | TW_ARG_KEYWORD_ONLY, .choices = TWI_REQ_CHOICES)
 #define TWI_OUT_AND_REQ TWI_OUT(TW_ARG_KEYWORD_ONLY), TWI_REQ
 #define TWI_DEVICE(type, more_flags)                                                            \
   TWI_PARAM(type, device, DEVICE, "None", "Where the result lives: 'cpu', 'cuda' or 'cuda:1'.", \

@@ -1,5 +1,4 @@
 // Operators whose outputs are slices of their input: where the slices lie, and copies of them.
-#include <inttypes.h>
 #include <string.h>
 
 #include "core/call.h"
@@ -79,10 +78,7 @@ tw_status twi_infer_pieces(twi_call *call, tw_spec *specs, int64_t capacity, int
 // Sets *staged_bytes to the size of the input if a piece would overwrite it, else to 0.
 static tw_status check_pieces(twi_call *call, const twi_cuts *cuts, const tw_tensor *pieces,
                               int64_t count, int64_t *staged_bytes) {
-  if (count != cuts->count) {
-    return TWI_FAIL(call, TW_VALUE_ERROR, "out must be %" PRId64 " arrays, got %" PRId64,
-                    cuts->count, count);
-  }
+  if (count != cuts->count) return twi_refuse_output_count(call, cuts->count, count);
   *staged_bytes = 0;
   for (int64_t i = 0; i < count; i++) {
     twi_array target;

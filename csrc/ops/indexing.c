@@ -222,7 +222,7 @@ static const twi_arg scatter_backward_args[] = {
     SCATTERED_SHAPE,
     TWI_HEAD(output_grad, 0),
     TWI_PARAM(tw_scatter_nd_params, forward_req, ENUM, "write", "The `req` of the forward run.",
-              .choices = "null write inplace add"),
+              .choices = TWI_REQ_CHOICES),
     TWI_OUT_AND_REQ,
 };
 

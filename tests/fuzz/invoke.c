@@ -2,6 +2,7 @@
 //
 // The call is made twice: through tw_invoke on row-major copies with one thread, and on the tensors
 // as they lie, by text, in a workspace or by a plan. The two must agree, and change only outputs.
+// Half the time, tw_apply makes it a third time.
 #include <inttypes.h>
 
 #include "check.h"
@@ -77,6 +78,40 @@ static bool writes_elements(const random_call *call) {
   return has_elements && call->context.req != TW_REQ_NULL;
 }
 
+typedef struct results {
+  chance memory;
+  tw_tensor tensors[MOST_OUTPUTS];
+} results;
+
+static void *allocate_result(void *user, int64_t index, const tw_spec *spec) {
+  results *made = user;
+  if (spec->bytes > MOST_ELEMENTS) return NULL;
+  tw_tensor *result = &made->tensors[index];
+  *result = draw_tensor(&made->memory, spec->dtype, spec->ndim, spec->shape);
+  if (spec->bytes && (spec->flags & TW_SPEC_LAZY_ZEROS))
+    memset(result->data, 0, (size_t)spec->bytes);
+  return result->data;
+}
+
+// The new results of tw_apply must be what `plain` wrote, unless its outputs decided their form.
+static void compare_new_results(const random_call *call, const random_call *plain) {
+  tw_parsed *parsed;
+  CHECK_OK(tw_parse(call->op, call->keys, call->values, call->key_count, &call->context, &parsed));
+  results made = {0};
+  tw_context context = *tw_parsed_context(parsed);
+  context.user = &made;
+  tw_random_seed(1, 0);
+  const tw_status status = explained(tw_apply(call->op, tw_parsed_params(parsed), call->inputs,
+                                              call->op->input_count, allocate_result, &context));
+  for (int64_t i = 0; status == TW_OK && call->op->cpu && i < plain->output_count; i++) {
+    const tw_tensor *got = &made.tensors[i], *want = &plain->outputs[i];
+    if (got->dtype == want->dtype && twi_same_shape(got->shape, got->ndim, want->shape, want->ndim))
+      CHECK(have_same_elements(got, want));
+  }
+  release_all(&made.memory);
+  tw_parsed_free(parsed);
+}
+
 static void compare_runs(random_call *call) {
   chance *from = call->from;
   if (pick(from, 4)) scatter_tensors(call);
@@ -88,6 +123,7 @@ static void compare_runs(random_call *call) {
   const tw_status expected = explained(run_by_text(&plain));
 
   const uint64_t sum = checksum(from);
+  if (expected == TW_OK && pick(from, 2)) compare_new_results(call, &plain);
   const int64_t way = pick(from, 4);
   const uint32_t fixed = way == 3 ? (uint32_t)pick(from, 1 << TWI_MAX_INPUTS) : 0;
   tw_set_num_threads(1 + (int32_t)pick(from, 3));

@@ -173,6 +173,9 @@ tw_tensor scattered_copy(chance *from, const tw_tensor *tensor, bool may_broadca
     strides[axis] = span * steps[pick(from, has_room ? TWI_COUNT(steps) - !may_broadcast : 5)];
     if (strides[axis] < 0) first -= strides[axis] * (tensor->shape[axis] - 1);
     span += twi_abs(strides[axis]) * (tensor->shape[axis] - 1);
+    // DLPack allows any stride here.
+    if (tensor->shape[axis] == 1 && one_in(from, 4))
+      strides[axis] = pick(from, 2) ? INT64_MAX : INT64_MIN;
   }
   tw_tensor copy = *tensor;
   copy.data = keep(from, span * size + misalignment);
