@@ -174,7 +174,7 @@ def test_ctrl_c_stops_every_kind_of_long_work(binding):
         assert not out[:: 2**6, :: 2**6].all()
         assert npx.pooling([[[1, 2]]], 2).item() == 2
     """
-    in_process(binding, script, timeout=60)
+    in_process(binding, script)
 
 
 def test_threads_follow_affinity_and_sleep_when_idle(binding):
@@ -209,7 +209,7 @@ def test_absurd_counts_are_refused_before_they_fill_memory(binding):
         counts = [10**12, 1e12, numpy.int64(10**12), range(10**12), numpy.broadcast_to(1, 10**12)]
         def refused(function, *args, **options):
             try: function(*args, **options)
-            except (ValueError, OverflowError) as error: return str(error)
+            except ValueError as error: return str(error)
         for split in (np.array_split, np.split, np.vsplit, np.hsplit, np.dsplit):
             for count in counts:
                 errors = [refused(split, array, count) for array in arrays]

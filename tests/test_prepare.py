@@ -65,6 +65,8 @@ def test_errors_come_early(np, npx):
         npx.prepare(npx.dropout, p=2)
     with pytest.raises(OverflowError, match="fill_value"):
         npx.prepare(np.full, shape=1, fill_value=300, dtype="int8")
+    with pytest.raises(TypeError, match="dtype"):
+        npx.prepare(np.random.normal, dtype=bool)
     with pytest.raises(TypeError, match="rate"):
         npx.prepare(npx.dropout, rate=0.5)
     drop = npx.prepare(npx.dropout, p=0.5)
@@ -77,6 +79,8 @@ def test_errors_come_early(np, npx):
 def test_required_options_may_come_with_each_call(np, npx):
     assert npx.prepare(npx.pooling, pool_type="sum")([[[1.0, 2.0]]], kernel=2).item() == 3
     assert npx.prepare(np.arange, dtype="int8")(stop=2).tolist() == [0, 1]
+    assert npx.prepare(npx.one_hot, on_value=2)([0], depth=1).item() == 2
+    assert npx.prepare(np.ones, dtype="int8")(shape=1).item() == 1
     add = npx.prepare(np.random.normal, loc=1, scale=0, req="add")
     assert add(out=numpy.ones(1)).item() == 2
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from pkg._library import check, declare
+from pkg._library import MissingArgumentError, check, declare
 from pkg.ffi import codegen, text
 from pkg.ffi.adapters import find_adapter
 from pkg.ffi.arrays import as_device_array, as_numpy
@@ -27,10 +27,6 @@ _prepare = declare(
 _free = declare("tw_plan_free", None, c_void_p)
 _plan_op = declare("tw_plan_op", c_void_p, c_void_p)
 _plan_input = declare("tw_plan_input", text.Tensor, c_void_p, c_int64)
-
-
-class _OptionsMissing(Exception):
-    """C refused plain values with a TypeError: it wants more, which may come with each call."""
 
 
 class _Plan:
@@ -123,10 +119,7 @@ def _fits_a_c_plan(op: Op, fixed: Values) -> bool:
 
 def _function_of_plan(binding: Binding, op: Op, fixed: Values) -> Function:
     plain = plain_values(op, fixed)
-    try:
-        plan = _Plan(op, plain)
-    except TypeError:
-        raise _OptionsMissing from None
+    plan = _Plan(op, plain)
     plain |= {
         arg.name: plan.fixed_array(arg.input)
         for arg in op.inputs
@@ -164,18 +157,11 @@ def _function_of_copies(binding: Binding, op: Op, fixed: Values) -> Function:
     return codegen.define(remaining, __name__, [f"return _function(**_copies, {rest})"], names)
 
 
-class _Rehearsal(DryCall):
-    def run(self, op: Op, plain: Values) -> Any:
-        try:
-            return super().run(op, plain)
-        except TypeError:
-            raise _OptionsMissing from None
-
-
 def _function_for(binding: Binding, op: Op, fixed: Values) -> Function:
-    with contextlib.suppress(_OptionsMissing):
+    # C makes no plan without an option such as `kernel`, which may yet come with each call.
+    with contextlib.suppress(MissingArgumentError):
         if all(arg.name in fixed for arg in op.args if arg.required or arg.kind is Kind.TENSOR):
-            call_as(op.name, _Rehearsal(binding).adapt, op, bind_arguments(op)(**fixed))
+            call_as(op.name, DryCall(binding).adapt, op, bind_arguments(op)(**fixed))
         if "ctx" not in fixed and _fits_a_c_plan(op, fixed):
             return _function_of_plan(binding, op, fixed)
     return _function_of_copies(binding, op, fixed)

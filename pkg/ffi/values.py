@@ -18,6 +18,10 @@ from pkg.ffi.table import Arg, Kind, Op
 _parse_device = declare("tw_device_parse", ctypes.c_int32, ctypes.c_char_p, ctypes.c_void_p)
 
 
+class _TooLong(Exception):
+    pass
+
+
 def describe(value: Any) -> str:
     if isinstance(value, int) and value.bit_length() > 128:
         return f"an integer of {value.bit_length()} bits"
@@ -73,7 +77,7 @@ def _to_ints(value: Any, arg: Arg) -> int | list[int]:
     if isinstance(value, str | bytes | set | dict) or not hasattr(value, "__len__"):
         return _to_int(value, arg)
     if len(value) > MAX_PIECES:  # a range can be longer than memory
-        raise OverflowError
+        raise _TooLong
     return [_to_int(item, arg) for item in value]
 
 
@@ -132,6 +136,8 @@ def to_plain(op: Op, arg: Arg, value: Any) -> Any:
     convert, expectation = _CONVERTERS[arg.kind]
     try:
         return convert(value, arg)
+    except _TooLong:
+        raise ValueError(f"{op.name}: {arg.name} has more than {MAX_PIECES} entries") from None
     except OverflowError:
         raise OverflowError(f"{op.name}: {arg.name} is too large: {describe(value)}") from None
     except (TypeError, ValueError) as error:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy
 
+from pkg._library import MissingArgumentError
 from pkg.ffi.adapters._numpy_side import (
     first_out,
     from_numpy,
@@ -73,7 +74,7 @@ def _create(call: Call, op: Op, values: Values) -> Any:
     if in_c and order == "C":
         return call(op, values)
     if (shape := _plain_shape(op, values)) is None:
-        raise TypeError(f"{op.name}: shape is required")
+        raise MissingArgumentError(f"{op.name}: shape is required")
     if not call.runs:
         return from_numpy(call, op, values, _hollow_result(values, shape, dtype))
     if in_c and op.name == "full":
