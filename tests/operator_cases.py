@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy
 
-from pkg.ffi.table import OPS
 from tests import philox, rnn_reference
 from tests.pooling_reference import Problem
 
@@ -65,7 +64,7 @@ def _constructors():
         return {"data": values(shape, dtype), "dtype": "float32"}
 
     yield Case("empty", shaped(), _as_in_numpy("empty"))
-    yield Case("empty_like", like(OPS["empty_like"].args[0].name), _as_in_numpy("empty_like"))
+    yield Case("empty_like", like("prototype"), _as_in_numpy("empty_like"))
     for name, more in [("zeros", {}), ("ones", {}), ("full", {"fill_value": 3})]:
         yield Case(name, shaped(**more), _as_in_numpy(name))
         yield Case(f"{name}_like", like(**more), _as_in_numpy(f"{name}_like"))

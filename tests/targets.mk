@@ -1,16 +1,19 @@
 # The Python tests again, where touching memory outside an array ends the process.
 .PHONY: test-memory test-guard-pages build-asan test-asan
 
-test-memory: test-asan ## Run all Python tests under ASan, and against guard pages at either end
-	$(MAKE) --no-print-directory test-guard-pages GUARDED=tests
+test-memory: build test-asan ## Run all Python tests under ASan, and against guard pages at either end
+	$(BIN)/python -m pytest -q --guard-pages=end $(ARGS)
+	$(BIN)/python -m pytest -q --guard-pages=start $(ARGS)
 
-# What reaches every kernel on every instruction set, through one binding.
-GUARDED ?= -k "not ctypes and not cffi" $(addprefix tests/test_,$(addsuffix .py, \
-  guard_pages every_operator arange copy dropout fill fully_connected indexing pooling rnn rnn_gradients))
+# Every kernel on every instruction set, through one binding. Fewer kernels could stray backwards.
+QUICK = not ctypes and not cffi and not across_threads and not large_networks
+AT_START = guard_pages every_operator fast_paths pooling
+AT_END = $(AT_START) arange copy dropout fill fully_connected indexing rnn rnn_gradients
 
 test-guard-pages: build ## Test the kernels with each array against an unreadable page
-	$(BIN)/python -m pytest -q --guard-pages=end $(GUARDED) $(ARGS)
-	$(BIN)/python -m pytest -q --guard-pages=start $(GUARDED) $(ARGS)
+	$(BIN)/python -m pytest -q --guard-pages=end -k "$(QUICK)" $(AT_END:%=tests/test_%.py) $(ARGS)
+	$(BIN)/python -m pytest -q --guard-pages=start -k "$(QUICK) and not streaming_stores" \
+	  $(AT_START:%=tests/test_%.py) $(ARGS)
 
 build/asan/build.ninja: | $(TOOLS)
 	$(CONFIGURE) -B build/asan -DTWINOPS_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python \
@@ -21,7 +24,8 @@ build/asan/build.ninja: | $(TOOLS)
 build-asan: build/asan/build.ninja
 	@$(CMAKE) --build build/asan
 	@rm -rf build/asan/project && mkdir build/asan/project
-	@tar -c --exclude='*.so' pkg tests tools docs examples README.md pyproject.toml | tar -xC build/asan/project
+	@tar -c --exclude='*.so' bench csrc cuda docs examples pkg tests tools README.md pyproject.toml \
+	  | tar -xC build/asan/project
 	@$(CMAKE) --install build/asan --prefix build/asan/project/pkg > /dev/null
 
 test-asan: build-asan ## Run the Python tests on a build with ASan and UBSan

@@ -203,6 +203,11 @@ def test_all_that_numpy_accepts(np, npx, name, args, kwargs):
     assert npx.infer(getattr(np, name), *args, **kwargs) == [(theirs.shape, theirs.dtype)]
 
 
+def test_empty_like_calls_its_argument_prototype(np):
+    for x in (numpy.ones((2, 3), "int8"), [[1] * 3] * 2):
+        assert np.empty_like(prototype=x).shape == (2, 3)
+
+
 def test_out_of_a_dtype_that_c_does_not_hold(np):
     out = numpy.ones(2, complex)
     assert np.full(2, 1j, out=out, req="add") is out

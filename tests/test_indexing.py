@@ -88,6 +88,7 @@ def test_one_hot_values_and_dtypes(npx):
     assert npx.one_hot([1], 2, 2**53 + 1, -(2**63), "int64").tolist() == [[-(2**63), 2**53 + 1]]
     assert_identical(npx.one_hot([True], 2, dtype=bool), [[False, True]])
     assert_identical(npx.one_hot(0, 2, nan, -0.0, None), [nan, -0.0])
+    assert npx.one_hot([1], 2, dtype=None, out=numpy.ones((1, 2), "int8")).tolist() == [[0, 1]]
     npx.set_np(dtype=True)
     assert_identical(npx.one_hot(0, numpy.int64(1), numpy.float32(0.5)), numpy.float32([0.5]))
 

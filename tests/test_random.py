@@ -226,6 +226,11 @@ def test_errors_write_and_draw_nothing(np, name, kwargs, error):
     assert np.random.uniform() == np.random.uniform(seed=1)
 
 
+def test_a_float_seed_is_called_one(np):
+    with pytest.raises(TypeError, match="got the float 1"):
+        np.random.normal(seed=1.0)
+
+
 def test_all_64_bits_of_a_seed_count(np):
     np.random.seed(2**32 + 1)
     assert np.random.uniform() == np.random.uniform(seed=2**32 + 1) != np.random.uniform(seed=1)
