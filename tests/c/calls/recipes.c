@@ -5,7 +5,7 @@
 
 #include "call.h"
 
-enum { MOST_AXES = 6 };
+enum { MOST_AXES = 6, MOST_PRODUCTS = 1 << 23 };
 
 typedef struct shape {
   int32_t ndim;
@@ -241,11 +241,17 @@ static tw_dtype dtype_beside(chance *from, tw_dtype weights) {
   return one_in(from, 8) ? draw_dtype(from) : weights;
 }
 
+// Keeps the product of the rows and their work to what a sanitized kernel does in a moment.
+static int64_t draw_rows(chance *from, int64_t side, int64_t work_each) {
+  const int64_t affordable = MOST_PRODUCTS / twi_max(work_each, 1);
+  return draw_size(from, pick(from, 2) ? twi_min(side, twi_max(affordable, 4)) : 4);
+}
+
 static void fully_connected(random_call *call) {
   chance *from = call->from;
   const int64_t side = (int64_t)(1.5 * sqrt((double)from->room));
-  const int64_t rows = draw_size(from, pick(from, 2) ? side : 4);
   const int64_t features = draw_size(from, side), units = draw_size(from, side);
+  const int64_t rows = draw_rows(from, side, twi_mul_saturated(features, units));
   const tw_dtype dtype = draw_float_dtype(from);
   const shape x = set_any_bool(call, "flatten") ? (shape){3, {rows, features, 1}}
                                                 : (shape){3, {1, rows, features}};
@@ -274,11 +280,11 @@ static void rnn(random_call *call) {
     set_keyword(call, "lstm_state_clip_max", "1");
     set_any_bool(call, "lstm_state_clip_nan");
   }
-  const int64_t steps = draw_size(from, 5), batch = draw_size(from, pick(from, 2) ? side : 3);
-  const int64_t features = draw_size(from, side);
+  const int64_t steps = draw_size(from, 5), features = draw_size(from, side);
   const int64_t sweeps = twi_mul_saturated(p.num_layers, 1 + p.bidirectional);
   int64_t count = 0;
   tw_rnn_parameter_count(&p, features, &count);
+  const int64_t batch = draw_rows(from, side, twi_mul_saturated(count, steps));
   const tw_dtype dtype = draw_float_dtype(from);
   add_input(call, "data", dtype_beside(from, dtype), (shape){3, {steps, batch, features}});
   add_input(call, "parameters", dtype, (shape){1, {count}});
