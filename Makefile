@@ -70,12 +70,14 @@ test-neighbours: build ## Test beside PyTorch, JAX and Dask
 
 EMULATED := -DTWINOPS_TESTS=ON -DTWINOPS_CUDA=OFF -DCMAKE_C_FLAGS_RELEASE=-O2
 
+# The race and shortage tests are slow under qemu, and are not about the processor.
 test-emulated-cpus: $(TOOLS) ## Run the C tests under qemu: arm64, and x86-64 without AVX
 	$(CONFIGURE) -B build/arm64 $(EMULATED) --toolchain cmake/arm64.cmake
 	$(CONFIGURE) -B build/no-avx $(EMULATED) -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=x86_64 \
 	  "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-x86_64;-cpu;qemu64"
 	for cpu in arm64 no-avx; do \
-	  $(CMAKE) --build build/$$cpu && $(BIN)/ctest --test-dir build/$$cpu --output-on-failure -j2 || exit 1; \
+	  $(CMAKE) --build build/$$cpu && \
+	  $(BIN)/ctest --test-dir build/$$cpu --output-on-failure -j2 -E 'races|shortages' || exit 1; \
 	done
 
 build/fuzz/build.ninja: | $(TOOLS)
