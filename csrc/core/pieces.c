@@ -24,6 +24,13 @@ static piece piece_at(const twi_cuts *cuts, int64_t index) {
   return (piece){start, twi_max(stop - start, 0)};
 }
 
+// With the messages that a tensor of this shape would get.
+static TWI_COLD tw_status check_shape(const tw_op *op, const int64_t *shape, int32_t ndim) {
+  twi_array whole;
+  const tw_tensor of_bytes = tw_cpu_tensor(NULL, TW_UINT8, ndim, shape);
+  return twi_array_from_tensor(&whole, &of_bytes, false, op->name, op->input_args[0]->name);
+}
+
 tw_status tw_bounds(const tw_op *op, const void *params, const int64_t *shape, int32_t ndim,
                     int64_t *bounds, int64_t capacity) {
   const int64_t started = twi_profile_start();
@@ -33,9 +40,9 @@ tw_status tw_bounds(const tw_op *op, const void *params, const int64_t *shape, i
   }
   twi_call call;
   TWI_TRY(twi_open_call(&call, op, params, NULL));
-  twi_array whole;
-  const tw_tensor of_bytes = tw_cpu_tensor(NULL, TW_UINT8, ndim, shape);
-  TWI_TRY(twi_array_from_tensor(&whole, &of_bytes, false, op->name, op->input_args[0]->name));
+  int64_t count;
+  if ((uint32_t)ndim > TW_MAX_NDIM || !twi_count_elements(shape, ndim, TW_UINT8, &count))
+    TWI_TRY(check_shape(op, shape, ndim));
   twi_cuts cuts;
   TWI_TRY(op->cut(op, call.params, shape, ndim, &cuts));
   bounds[0] = cuts.axis;
