@@ -140,6 +140,23 @@ TWI_INLINE void v_stream(void *target, vu32 bits) {
 #endif
 }
 
+// The same for the first `bytes` bytes, where they and the address are only multiples of 16, as
+// malloc's addresses are.
+TWI_INLINE void v_stream_by_16(void *target, vu32 bits, int64_t bytes) {
+#if defined(__x86_64__)
+  const union {
+    vu32 whole;
+    __m128i pieces[V_BYTES / 16];
+  } v = {bits};
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < V_BYTES / 16; i++) {
+    if (16 * i < bytes) _mm_stream_si128((__m128i *)target + i, v.pieces[i]);
+  }
+#else
+  if (bytes > 0) v_store_bits(target, bits);
+#endif
+}
+
 TWI_INLINE void v_stream_fence(void) {
 #if defined(__x86_64__)
   _mm_sfence();
