@@ -91,6 +91,7 @@ typedef struct twi_pooling_job {
   char *target;  // the output or the data's gradient; NULL if only the record is wanted
   char *scratch;
   bool adds;
+  bool may_stream;  // the target is best written past the cache, and is aligned to 16 bytes
 } twi_pooling_job;
 
 // For a pass whose result is not empty. Only the scratch depends on `threads`.

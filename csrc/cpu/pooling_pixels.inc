@@ -90,14 +90,14 @@ static void list_window_rows(const twi_pooling *p, const row_cursor *cursor, win
 // A cell's gradient. `offset` is its place in the plane, and `scales` has one for each window.
 TWI_INLINE void collect_cell(reduction how, real *target, const real *grads, const int32_t *record,
                              const window_rows *rows, twi_span windows, const real *scales,
-                             int64_t channels, int64_t offset) {
+                             int64_t channels, int64_t offset, bool streams) {
   for (int64_t next = 0; next < channels; next += TWI_PIXEL_VECTORS * LANES) {
     const int64_t first = twi_min(next, channels - TWI_PIXEL_VECTORS * LANES);
     const voffsets own = lane_numbers() + (uint32_t)(offset + first);
     vreal sums[TWI_PIXEL_VECTORS] = {{0}};
     const int64_t newest = rows->newest + windows.begin * channels + first;
     for (int i = 0; i < TWI_PIXEL_VECTORS * V_BYTES; i += TWI_CACHE_LINE) {
-      prefetch_beyond(target + first, 2048 + i);
+      if (!streams) prefetch_beyond(target + first, 2048 + i);
       prefetch_beyond(grads + newest, 1024 + i);
       if (how == MAX) prefetch_beyond(record + newest, 1024 + i);
     }
@@ -118,13 +118,18 @@ TWI_INLINE void collect_cell(reduction how, real *target, const real *grads, con
         }
       }
     }
-    for (int i = 0; i < TWI_PIXEL_VECTORS; i++) v_store(target + first + i * LANES, sums[i]);
+    if (streams) {
+      for (int i = 0; i < TWI_PIXEL_VECTORS; i++)
+        v_stream_by_16(target + first + i * LANES, (vu32)sums[i], V_BYTES);
+    } else {
+      for (int i = 0; i < TWI_PIXEL_VECTORS; i++) v_store(target + first + i * LANES, sums[i]);
+    }
   }
 }
 
 // `spans` and `scales` have the windows of each of the patch's columns, and their factors.
 TWI_INLINE void collect_patch(reduction how, const twi_pooling_job *job, patch part,
-                              const twi_span *spans, const real *scales) {
+                              const twi_span *spans, const real *scales, bool streams) {
   const twi_pooling *p = job->pooling;
   const real *grads = (const real *)job->output_grad;
   const int32_t *record = (const int32_t *)job->record;
@@ -138,7 +143,8 @@ TWI_INLINE void collect_patch(reduction how, const twi_pooling_job *job, patch p
     real *target = (real *)job->target + at;
     for (int64_t i = 0; i < columns; i++) {
       collect_cell(how, target + i * channels, grads, record, &rows, spans[i],
-                   scales + (spans[i].begin - spans->begin), channels, offset + i * channels);
+                   scales + (spans[i].begin - spans->begin), channels, offset + i * channels,
+                   streams);
     }
   }
 }
@@ -149,6 +155,8 @@ static void collect_pixels(void *argument, int64_t begin, int64_t end, int32_t w
   const twi_pooling *p = job->pooling;
   twi_span spans[TWI_PIXEL_COLUMNS] = {{0, 0}};
   real scales[TWI_PIXEL_COLUMNS + TWI_MOST_COLLECTED];
+  // Only if no vector moves back, to be written twice.
+  const bool streams = job->may_stream && !(p->channels % (TWI_PIXEL_VECTORS * LANES));
   for (int64_t item = begin; item < end; item++) {
     const patch part = patch_of(&job->plan->tiling, item, p->axes[2].size);
     const int64_t columns = part.end_column - part.column;
@@ -158,9 +166,10 @@ static void collect_pixels(void *argument, int64_t begin, int64_t end, int32_t w
       scales[window - spans->begin] = p->type == TW_POOL_AVG ? 1 / (real)divisor : 1;
     }
     if (p->type == TW_POOL_MAX) {
-      collect_patch(MAX, job, part, spans, scales);
+      collect_patch(MAX, job, part, spans, scales, streams);
     } else {
-      collect_patch(SUM, job, part, spans, scales);
+      collect_patch(SUM, job, part, spans, scales, streams);
     }
   }
+  if (streams) v_stream_fence();
 }

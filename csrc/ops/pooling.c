@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "core/memory.h"
 #include "ops/gradient.h"
 
 enum { DATA, OUTPUT, OUTPUT_GRAD, RECORD };
@@ -298,6 +299,8 @@ static tw_status backward_on_cpu(twi_call *call) {
   }
   job.plan = &state->backward;
   job.target = call->outputs[0].data;
+  job.may_stream = !((uintptr_t)job.target % 16) &&
+                   twi_streaming_pays(job.target, twi_array_bytes(&call->outputs[0]));
   return run_pass(call, &job);
 }
 

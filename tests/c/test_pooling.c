@@ -279,6 +279,58 @@ static const problem large_problems[] = {
     {3, false, 1, 1, {30, 30, 20}, {3, 2, 2}, {2, 2, 1}, {1, 0, 0}, .power = 1},
 };
 
+// A gradient of 24 MB or more may be written past the cache, and one image's never is.
+static void check_streamed_gradient(problem p, int64_t misalignment) {
+  const tw_pooling_params params = params_of(&p);
+  const int64_t windows[3] = {1, windows_on(&p, 1), windows_on(&p, 2)};
+  array grad, head;
+  make_array(&grad, &p, p.size, p.dtype);
+  make_array(&head, &p, windows, p.dtype);
+  randomise(&head, false);
+  const int64_t bytes = grad.count * twi_dtype_size(p.dtype),
+                head_bytes = head.count * twi_dtype_size(p.dtype);
+  const int64_t images = (25 << 20) / bytes + 1;
+  char *heads = malloc((size_t)(images * head_bytes)),
+       *block = malloc((size_t)(images * bytes + 128));
+  for (int64_t i = 0; i < images; i++)
+    memcpy(heads + i * head_bytes, head.tensor.data, (size_t)head_bytes);
+  char *grads = block + (-(uintptr_t)block & 63) + misalignment;
+  const int64_t shape[] = {images, grad.shape[1], grad.shape[2], grad.shape[3]};
+  const int64_t head_shape[] = {images, head.shape[1], head.shape[2], head.shape[3]};
+  const tw_tensor all_grads = tw_cpu_tensor(grads, p.dtype, 4, shape);
+  const tw_tensor all_heads = tw_cpu_tensor(heads, p.dtype, 4, head_shape);
+  // An average's gradient does not depend on the data.
+  const tw_tensor data = tw_cpu_tensor(calloc((size_t)images, (size_t)bytes), p.dtype, 4, shape);
+  const tw_tensor image = tw_cpu_tensor(data.data, p.dtype, 4, grad.shape);
+  FOR_EACH_ISA {
+    memset(block, 0x55, (size_t)(images * bytes + 128));
+    CHECK_OK(tw_pooling_backward(&params, &image, NULL, &head.tensor, NULL, &grad.tensor, NULL));
+    CHECK_OK(tw_pooling_backward(&params, &data, NULL, &all_heads, NULL, &all_grads, NULL));
+    for (int64_t i = 0; i < images; i++)
+      CHECK(!memcmp(grads + i * bytes, grad.tensor.data, (size_t)bytes));
+    CHECK(grads[images * bytes] == 0x55);
+  }
+  void *all[] = {heads, block, data.data};
+  for (int i = 0; i < TWI_COUNT(all); i++) free(all[i]);
+  free_array(&grad);
+  free_array(&head);
+}
+
+static void test_streamed_gradients(void) {
+  static const problem problems[] = {
+      {2, true, 1, 64, {1, 9, 11}, {1, 3, 3}, {1, 2, 2}, {0, 1, 1}, .dtype = TW_FLOAT32},
+      {2, false, 1, 2, {1, 40, 44}, {1, 2, 3}, {1, 3, 2}, {0, 1, 1}, .dtype = TW_FLOAT32},
+      {2, false, 1, 1, {1, 4, 2502}, {1, 2, 2}, {1, 2, 2}, {0, 0, 0}, .dtype = TW_FLOAT64},
+      {2, true, 1, 64, {1, 8, 8}, {1, 2, 2}, {1, 2, 2}, {0, 0, 0}, .dtype = TW_FLOAT32},
+  };
+  const int64_t misalignments[] = {16, 48, 0, 4};
+  for (int i = 0; i < TWI_COUNT(problems); i++) {
+    problem p = problems[i];
+    p.type = TW_POOL_AVG;
+    check_streamed_gradient(p, misalignments[i]);
+  }
+}
+
 static void test_a_wrong_record_writes_nothing_outside(void) {
   float x[4] = {0}, head[2] = {1, 2}, grad[4];
   int32_t record[2] = {4, INT32_MIN};
@@ -345,6 +397,7 @@ int main(int argc, char **argv) {
       check_problem(&p);
     }
   }
+  test_streamed_gradients();
   test_a_wrong_record_writes_nothing_outside();
   test_scratch_does_not_grow_with_the_batch();
   test_scratch_does_not_grow_with_a_kernel_that_is_mostly_padding();
