@@ -85,8 +85,8 @@ tw_status twi_infer_pieces(twi_call *call, tw_spec *specs, int64_t capacity, int
 // Sets *staged_bytes to the size of the input if a piece would overwrite it, else to 0.
 static tw_status check_pieces(twi_call *call, const twi_cuts *cuts, const tw_tensor *pieces,
                               int64_t count, int64_t *staged_bytes) {
-  if (count != cuts->count) return twi_refuse_output_count(call, cuts->count, count);
   *staged_bytes = 0;
+  if (count != cuts->count) return twi_refuse_output_count(call, cuts->count, count);
   for (int64_t i = 0; i < count; i++) {
     twi_array target;
     tw_spec spec;
