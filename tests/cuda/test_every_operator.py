@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 import pkg
+from pkg.ffi.table import OPS
 from tests import test_every_operator as on_cpu
 from tests.cuda.mirror import Mirror
 from tests.helpers import DTYPES
@@ -25,5 +26,15 @@ def test_results_are_the_cpus_in_every_dtype(binding, case):
         (on_cpu.assert_same if case.exact else on_cpu.assert_close)(ours, theirs)
 
 
-test_every_req_into_any_layout = on_cpu.test_every_req_into_any_layout
-test_out_may_overlap_any_input = on_cpu.test_out_may_overlap_any_input
+# The gated cells take long to emulate, and get their outputs as the plain one does.
+QUICK = [case for case in on_cpu.DEFINED if str(case) not in ("rnn gru", "rnn lstm")]
+
+
+@pytest.mark.parametrize("case", QUICK, ids=str)
+def test_every_req_into_any_layout(binding, case):
+    on_cpu.test_every_req_into_any_layout(binding, case)
+
+
+@pytest.mark.parametrize("case", [case for case in QUICK if OPS[case.op].inputs], ids=str)
+def test_out_may_overlap_any_input(binding, case):
+    on_cpu.test_out_may_overlap_any_input(binding, case)
