@@ -235,9 +235,9 @@ typedef struct product_job {
 } product_job;
 
 static void multiply_part(const twi_product *part, int64_t begin, int64_t end) {
-  const v_fpu_mode mode = part->flushes_subnormals ? v_flush_subnormals() : 0;
+  const twi_fpu_mode mode = part->flushes_subnormals ? v_flush_subnormals() : 0;
   FOR_REAL(twi_multiply_panels)(part, begin, end);
-  if (part->flushes_subnormals) v_set_fpu_mode(mode);
+  if (part->flushes_subnormals) twi_set_fpu_mode(mode);
 }
 
 static void multiply_rectangle(void *argument, int64_t index, int64_t end, int32_t worker) {
@@ -288,7 +288,7 @@ enum { SUMMED_AT_ONCE = 1024, SUMMED_DEPTH = 256 };
 static void sum_left_part(void *argument, int64_t begin, int64_t end, int32_t worker) {
   (void)worker;
   const twi_product *p = argument;
-  const v_fpu_mode mode = p->flushes_subnormals ? v_flush_subnormals() : 0;
+  const twi_fpu_mode mode = p->flushes_subnormals ? v_flush_subnormals() : 0;
   const int64_t count = end - begin, depth = p->right.depth;
   real *result = (real *)p->result + begin;
   if (!p->adds) copy_reals(result, NULL, count);
@@ -303,7 +303,7 @@ static void sum_left_part(void *argument, int64_t begin, int64_t end, int32_t wo
       store_up_to(result + i, load_up_to(result + i, count - i) + sums[i / LANES], count - i);
     }
   }
-  if (p->flushes_subnormals) v_set_fpu_mode(mode);
+  if (p->flushes_subnormals) twi_set_fpu_mode(mode);
 }
 
 tw_status FOR_REAL(twi_sum_left)(twi_team *team, const twi_product *p) {

@@ -38,7 +38,7 @@ TWI_INLINE bool twi_rnn_has_chunks(const twi_rnn_shape *shape) {
 // Adds `rows` of `row_bytes` to a block of *total bytes, and returns their offset.
 TWI_INLINE int64_t twi_reserve(int64_t *total, int64_t rows, int64_t row_bytes) {
   const int64_t offset = *total, bytes = twi_mul_saturated(rows, row_bytes);
-  *total = twi_add_saturated(offset, twi_pad_saturated(bytes, TWI_CACHE_LINE));
+  *total = twi_add_saturated(offset, twi_pad_to_line(bytes));
   return offset;
 }
 
@@ -169,7 +169,7 @@ TWI_INLINE twi_rnn_backward_memory twi_rnn_plan_backward(const twi_team *team,
   const int64_t widest = twi_max(shape->input, twi_rnn_input_width(shape, shape->layers - 1));
   twi_rnn_backward_memory at = {.bytes = 0};
   at.input_weights =
-      twi_reserve(&at.bytes, twi_rnn_has_chunks(shape) * shape->gates * shape->hidden,
+      twi_reserve(&at.bytes, twi_rnn_has_chunks(shape) ? shape->hidden * shape->gates : 0,
                   twi_padded_row_bytes(1, widest, size));
   at.state_weights = twi_reserve(&at.bytes, shape->gates * shape->hidden,
                                  twi_padded_row_bytes(1, shape->state, size));

@@ -196,7 +196,7 @@ static void undo_sequences(void *argument, int64_t begin, int64_t end, int32_t w
   (void)worker;
   const back_sweep *s = argument;
   const twi_rnn_shape *shape = &s->network->shape;
-  const v_fpu_mode mode = v_flush_subnormals();
+  const twi_fpu_mode mode = v_flush_subnormals();
   for (int64_t step = s->end_step - 1; step >= s->first_step; step--) {
     add_heads(s, twi_rnn_time(shape, s->direction, step), begin, end);
     if (shape->projects) {
@@ -207,23 +207,23 @@ static void undo_sequences(void *argument, int64_t begin, int64_t end, int32_t w
     const twi_product product = through_state_weights(s, step, begin, end - begin);
     FOR_REAL(twi_multiply_panels)(&product, 0, INT64_MAX);
   }
-  v_set_fpu_mode(mode);
+  twi_set_fpu_mode(mode);
 }
 
 // For weights so large that the products are nearly all of the work, and only they are shared out.
 static tw_status undo_by_units(twi_team *team, const back_sweep *s) {
   const twi_rnn_shape *shape = &s->network->shape;
   for (int64_t step = s->end_step - 1; step >= s->first_step; step--) {
-    v_fpu_mode mode = v_flush_subnormals();
+    twi_fpu_mode mode = v_flush_subnormals();
     add_heads(s, twi_rnn_time(shape, s->direction, step), 0, shape->batch);
-    v_set_fpu_mode(mode);
+    twi_set_fpu_mode(mode);
     if (shape->projects) {
       const twi_product projection = through_projection(s, 0, shape->batch);
       TWI_TRY(FOR_REAL(twi_multiply)(team, &projection));
     }
     mode = v_flush_subnormals();
     undo_cells(s, step, 0, shape->batch);
-    v_set_fpu_mode(mode);
+    twi_set_fpu_mode(mode);
     const twi_product product = through_state_weights(s, step, 0, shape->batch);
     TWI_TRY(FOR_REAL(twi_multiply)(team, &product));
     TWI_TRY(twi_check_interrupt(team));

@@ -161,9 +161,23 @@ static void undo_padded_steps(const sweep *s, cells c) {
   }
 }
 
+// The weights have pushed these out of the cache; they come back during the activations.
+TWI_INLINE void fetch_targets(const sweep *s, const cells *c) {
+  for (int64_t row = 0; row < c->rows; row++) {
+    const real *output = output_row(s, c, row), *hidden = state_row(s, c, s->hidden[~c->step & 1], row);
+    for (int64_t i = 0; i < c->units; i += TWI_CACHE_LINE / REAL_BYTES) {
+      if (s->network->shape.mode == TW_RNN_LSTM) __builtin_prefetch(state_row(s, c, s->cell, row) + i);
+      __builtin_prefetch(hidden + i);
+      __builtin_prefetch(output + i);
+    }
+    __builtin_prefetch(output + c->units - 1);
+  }
+}
+
 TWI_INLINE void run_cells(const sweep *s, const cells *c) {
   const twi_rnn_shape *shape = &s->network->shape;
   vreal results[MOST_CELLS + LOCKSTEP];
+  if (shape->batch >= TILE_ROWS && !shape->projects) fetch_targets(s, c);
   if (shape->mode == TW_RNN_LSTM) {
     run_lstm_cells(s, c, results);
   } else if (shape->mode == TW_RNN_GRU) {

@@ -103,7 +103,7 @@ static void advance_sequences(void *argument, int64_t begin, int64_t end, int32_
   (void)worker;
   const sweep *s = argument;
   const twi_rnn_shape *shape = &s->network->shape;
-  const v_fpu_mode mode = v_flush_subnormals();
+  const twi_fpu_mode mode = v_flush_subnormals();
   for (int64_t step = s->first_step; step < s->end_step; step++) {
     if (s->sums_lazily) {
       const twi_product product =
@@ -116,7 +116,7 @@ static void advance_sequences(void *argument, int64_t begin, int64_t end, int32_
     FOR_REAL(twi_multiply_panels)(&projection, 0, INT64_MAX);
     publish_projection(s, step, begin, end - begin);
   }
-  v_set_fpu_mode(mode);
+  twi_set_fpu_mode(mode);
 }
 
 // One step cut into rectangles, numbered down the sequences first.
@@ -130,11 +130,11 @@ static void advance_rectangle(void *argument, int64_t index, int64_t end, int32_
   const step_job *job = argument;
   const int64_t row = index % job->row_parts * TWI_RNN_CHUNK_ROWS;
   const int64_t block = index / job->row_parts * job->blocks_each;
-  const v_fpu_mode mode = v_flush_subnormals();
+  const twi_fpu_mode mode = v_flush_subnormals();
   advance_rows(job->sweep, job->step, row,
                twi_min(row + TWI_RNN_CHUNK_ROWS, job->sweep->network->shape.batch), block,
                twi_min(block + job->blocks_each, job->blocks));
-  v_set_fpu_mode(mode);
+  twi_set_fpu_mode(mode);
 }
 
 static tw_status advance_by_units(twi_team *team, const sweep *s) {

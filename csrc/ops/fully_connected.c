@@ -45,7 +45,7 @@ static tw_status measure(twi_call *call, int64_t *shape, int32_t *ndim) {
   layer_state *layer = TWI_STATE(call, layer_state);
   TWI_TRY(check_weight(call));
   TWI_TRY(check_bias(call, weight->shape[0]));
-  if (!x->ndim) return TWI_FAIL(call, TW_VALUE_ERROR, "x must have an axis, got shape ()");
+  if (x->ndim < 1) return TWI_FAIL(call, TW_VALUE_ERROR, "x must have an axis, got shape ()");
   const int32_t leading = p->flatten ? 1 : x->ndim - 1;
   layer->rows = layer->features = 1;
   for (int32_t axis = 0; axis < leading; axis++) layer->rows *= shape[axis] = x->shape[axis];

@@ -97,7 +97,7 @@ static tw_status infer_backward(twi_call *call) {
   if (twi_is_present(&call->inputs[FINAL_CELL_GRAD]) && p->mode != TW_RNN_LSTM)
     return refuse_outside_lstm(call, "final_cell_grad");
   if (!twi_is_present(&call->inputs[RECORD]))
-    return TWI_FAIL(call, TW_TYPE_ERROR, "record is required");
+    return TWI_MISSING(call, "record");
   TWI_TRY(check_shape(call, RECORD, 1, &arrays.record));
   TWI_TRY(check_shape(call, OUTPUT_GRAD, 3, arrays.output));
   TWI_TRY(check_shape(call, FINAL_STATE_GRAD, 3, arrays.state));
@@ -132,7 +132,7 @@ static tw_status pack_parameters(twi_call *call, void **packed) {
   *shape = shape_of(call->params, 0);
   int64_t base = 0;
   TWI_TRY(count_parameters(call, shape, &base));
-  const int64_t each = shape->directions * shape->gates * shape->hidden;
+  const int64_t each = shape->hidden * shape->directions * shape->gates;
   if (parameters->ndim != 1 || parameters->count < base || (parameters->count - base) % each) {
     return TWI_FAIL(call, TW_VALUE_ERROR,
                     "parameters must have shape (%" PRId64 " + %" PRId64 " * features,), got %s",

@@ -18,7 +18,7 @@ static tw_status refuse_outside_lstm(const twi_call *call, const char *name) {
 
 TWI_INLINE tw_status check_size(const twi_call *call, const char *name, int64_t value) {
   if (value > 0) return TW_OK;
-  if (value == TW_NO_INT) return TWI_FAIL(call, TW_TYPE_ERROR, "%s is required", name);
+  if (value == TW_NO_INT) return TWI_MISSING(call, name);
   return TWI_FAIL(call, TW_VALUE_ERROR, "%s must be at least 1, got %" PRId64, name, value);
 }
 
@@ -39,7 +39,7 @@ static TWI_COLD tw_status check_clipping(const twi_call *call) {
 
 static tw_status check_options(twi_call *call) {
   const tw_rnn_params *p = call->params;
-  if (p->mode == TW_NO_CHOICE) return TWI_FAIL(call, TW_TYPE_ERROR, "mode is required");
+  if (p->mode == TW_NO_CHOICE) return TWI_MISSING(call, "mode");
   TWI_TRY(check_size(call, "state_size", p->state_size));
   TWI_TRY(check_size(call, "num_layers", p->num_layers));
   if (!(p->p >= 0 && p->p < 1)) {

@@ -22,13 +22,13 @@ typedef struct twi_widening {
 } twi_widening;
 
 TWI_INLINE int64_t twi_widened_bytes(int64_t count) {
-  return twi_pad_saturated(twi_mul_saturated(count, sizeof(float)), TWI_CACHE_LINE);
+  return twi_pad_to_line(twi_mul_saturated(count, sizeof(float)));
 }
 
 // Adds the copies to the scratch. Call it last in infer.
 static inline twi_widening twi_plan_widening(twi_call *call, tw_dtype weights, uint32_t unread) {
   if (!twi_is_half(weights)) return (twi_widening){0};
-  const twi_widening plan = {twi_pad_saturated(call->scratch_bytes, TWI_CACHE_LINE), unread, true};
+  const twi_widening plan = {twi_pad_to_line(call->scratch_bytes), unread, true};
   int64_t bytes = plan.start;
   for (int32_t i = 0; i < call->op->input_count; i++) {
     if (!twi_is_half(call->kernel_dtypes[i]) || (unread >> i & 1)) continue;

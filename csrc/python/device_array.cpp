@@ -9,7 +9,7 @@ constexpr int kGpuBits = 8;
 
 void free_memory(PyObject *capsule) {
   const uintptr_t context = reinterpret_cast<uintptr_t>(PyCapsule_GetContext(capsule));
-  tw_cuda_free(context & ((1 << kGpuBits) - 1), PyCapsule_GetPointer(capsule, nullptr),
+  tw_cuda_free(static_cast<int32_t>(context & ((1 << kGpuBits) - 1)), PyCapsule_GetPointer(capsule, nullptr),
                static_cast<int64_t>(context >> kGpuBits), nullptr);
 }
 
@@ -35,7 +35,7 @@ PyObject *new_array(int32_t ndim, PyObject *owner, PyObject *base) {
   slot(array, device_array.owner) = owner;
   slot(array, device_array.base) = Py_NewRef(base);
   slot(array, device_array.layout) =
-      PyBytes_FromStringAndSize(nullptr, sizeof(DeviceLayout) + 2 * ndim * sizeof(int64_t));
+      PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(sizeof(DeviceLayout) + sizeof(int64_t) * 2 * ndim));
   if (!slot(array, device_array.layout)) Py_CLEAR(array);
   return array;
 }
@@ -77,7 +77,7 @@ PyObject *new_device_view(PyObject *whole, int axis, int64_t start, int64_t leng
   if (!view) return nullptr;
   DeviceLayout &layout = layout_of(view);
   layout = source;
-  std::memcpy(layout.shape(), source.shape(), 2 * source.ndim * sizeof(int64_t));
+  std::memcpy(layout.shape(), source.shape(), sizeof(int64_t) * 2 * source.ndim);
   layout.shape()[axis] = length;
   if (length && layout.data)
     layout.data += start * layout.steps()[axis] * (layout.dtype >> 11 & 0x1f);

@@ -23,10 +23,10 @@ class Arena {
 
   template <typename T>
   T *take(Py_ssize_t count) {
-    const size_t words = static_cast<size_t>(count) * (sizeof(T) / sizeof(int64_t));
+    const size_t words = static_cast<size_t>(count) * sizeof(T) / sizeof(int64_t);
     if (words <= kWords - used_)
       return reinterpret_cast<T *>(words_ + std::exchange(used_, used_ + words));
-    void **block = static_cast<void **>(std::malloc(sizeof(int64_t) * (words + 1)));
+    void **block = static_cast<void **>(std::malloc(sizeof(void *) * (words + 1)));
     if (!block) {
       exhausted = true;
       return nullptr;

@@ -89,7 +89,7 @@ bool read_most_bytes(size_t *bytes) {
   const char *text = std::getenv("TWINOPS_REUSE_MB");
   if (!text || !*text) {
     *bytes = default_most_bytes();
-  } else if (!text[std::strspn(text, "0123456789")] && std::strlen(text) < 10) {
+  } else if (std::strspn(text, "0123456789") == std::strlen(text) && std::strlen(text) < 10) {
     *bytes = std::strtoull(text, nullptr, 10) << 20;
   } else {
     PyErr_Format(PyExc_ValueError, "TWINOPS_REUSE_MB must be from 0 to 999999999, got '%s'", text);

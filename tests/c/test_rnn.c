@@ -215,7 +215,7 @@ static void test_the_flat_vector(void) {
   tw_rnn_params params;
   tw_rnn_params_init(&params, sizeof params);
   int64_t count;
-  CHECK_FAILS(tw_rnn_parameter_count(&params, 3, &count), TW_TYPE_ERROR, "mode is required");
+  CHECK_FAILS(tw_rnn_parameter_count(&params, 3, &count), TW_MISSING_ERROR, "mode is required");
   params.mode = TW_RNN_LSTM;
   params.state_size = 5;
   params.projection_size = params.num_layers = 2;
