@@ -99,3 +99,19 @@ def test_a_wrong_call_with_none_in_out_writes_nothing(npx, extra, req, message):
 def test_integers_around_the_size_of_a_digit(np, value):
     assert np.full(1, value, "int64")[0] == value
     assert np.zeros((0, abs(value)), "int8").shape == (0, abs(value))
+
+
+@pytest.mark.parametrize("mode", ["lstm", "gru"])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_batch_gives_what_its_parts_give(isa, mode, threads):
+    gates, batch = {"lstm": 4, "gru": 3}[mode], 1001
+    x, parameters = random_array((3, batch, 7)), random_array(2 * gates * 9 * (7 + 9 + 2)) / 3
+    options = {"mode": mode, "state_size": 9, "num_layers": 1, "bidirectional": True}
+    pkg.set_num_threads(threads)
+    parts = [pkg.npx.rnn(part, parameters, **options) for part in numpy.split(x, 7, axis=1)]
+    assert_identical(pkg.npx.rnn(x, parameters, **options), numpy.concatenate(parts, axis=1))
+
+
+def test_a_plan_may_leave_every_option_to_its_calls(npx):
+    plan = npx.prepare(npx.rnn, parameters=[1.0, 0, 0, 0])
+    assert plan([[[2.0]]], mode="rnn_relu", state_size=1, num_layers=1).item() == 2

@@ -130,12 +130,20 @@ static __attribute__((noinline)) void copy_through_buffer(const copy_job *job, t
   const int64_t size = twi_dtype_size(source.dtype), step = job->loops[1].target_step;
   TWI_ISA(twi_transpose_tile)(buffer, BUFFER_STEP, source.data, source.step, extent[0], extent[1],
                               size);
+  // Passing twi_transfer_row its structs would wait for the stores of the row before.
+  const bool is_plain = target.dtype == source.dtype && target.step == size;
   for (int64_t row = 0; row < extent[1]; row++) {
-    const twi_row to = {target.data + row * step, target.step, target.dtype};
+    char *to = target.data + row * step, *from = buffer + row * BUFFER_STEP;
     for (int i = 0; job->mode != TWI_STREAM && i <= BUFFERED_BYTES; i += TWI_CACHE_LINE)
-      __builtin_prefetch((const void *)((uintptr_t)to.data + (uintptr_t)(4 * step + i)));
-    TWI_ISA(twi_transfer_row)(to, (twi_row){buffer + row * BUFFER_STEP, size, source.dtype},
-                              extent[0], job->mode);
+      __builtin_prefetch((const void *)((uintptr_t)to + (uintptr_t)(4 * step + i)));
+    if (is_plain && job->mode == TWI_STREAM) {
+      TWI_ISA(twi_stream_row)(to, from, extent[0] * size);
+    } else if (is_plain && job->mode == TWI_STORE) {
+      memcpy(to, from, (size_t)(extent[0] * size));
+    } else {
+      TWI_ISA(twi_transfer_row)((twi_row){to, target.step, target.dtype},
+                                (twi_row){from, size, source.dtype}, extent[0], job->mode);
+    }
   }
 }
 

@@ -9,6 +9,16 @@
 void TWI_ISA(twi_read_indices)(int64_t *values, const twi_array *indices, int64_t first,
                                int64_t count, twi_rounding rounding);
 
+// The same, rounded down, but where they lie if they are int64 already. For use inside cpu/ only.
+#ifdef TWI_ISA_SUFFIX
+TWI_INLINE const int64_t *twi_view_indices(int64_t *buffer, const twi_array *indices, int64_t first,
+                                           int64_t count) {
+  if (indices->dtype == TW_INT64) return (const int64_t *)indices->data + first;
+  TWI_ISA(twi_read_indices)(buffer, indices, first, count, TWI_DOWNWARD);
+  return buffer;
+}
+#endif
+
 typedef tw_status twi_one_hot_kernel(twi_team *team, const twi_array *out, const twi_array *indices,
                                      const twi_one_hot *one_hot);
 TWI_DECLARE_KERNEL(twi_one_hot_kernel, twi_cpu_one_hot);

@@ -38,6 +38,15 @@ TWI_INLINE bool is_stray(const int64_t *values, int64_t i, int64_t low, int64_t 
   return (values[i] < low) | (values[i] >= end) | (rise != TW_NO_INT && falls);
 }
 
+// The common outcome, found without a copy.
+static bool are_all_in_range(const search *s, int64_t *buffer, int64_t first, int64_t count) {
+  const int64_t *values = twi_view_indices(buffer, s->indices, first, count);
+  const int64_t low = s->low, end = s->end;
+  int64_t any = 0;
+  for (int64_t i = 0; i < count; i++) any |= (values[i] < low) | (values[i] >= end);
+  return !any;
+}
+
 static void search_chunk(void *argument, int64_t begin, int64_t end, int32_t worker) {
   (void)worker;
   search *s = argument;
@@ -45,6 +54,7 @@ static void search_chunk(void *argument, int64_t begin, int64_t end, int32_t wor
   int64_t block[TWI_BLOCK + 1], *values = block + 1;
   for (int64_t at = s->first + begin; at < s->first + end && at < s->stray; at += TWI_BLOCK) {
     const int64_t count = twi_min(TWI_BLOCK, s->first + end - at), before = at && rise != TW_NO_INT;
+    if (rise == TW_NO_INT && are_all_in_range(s, values, at, count)) continue;
     block[0] = INT64_MIN;
     TWI_ISA(twi_read_indices)(values - before, s->indices, at - before, count + before,
                               TWI_DOWNWARD);

@@ -11,7 +11,7 @@ enum {
   TWI_VECTOR_BYTES = 64,
   TWI_PANEL_BYTES = 256,
   // For each thread, when the left factor is transposed.
-  TWI_TRANSPOSE_BYTES = 208 << 10,
+  TWI_TRANSPOSE_BYTES = 288 << 10,
   // Up to this many rows, packing costs more than it saves.
   TWI_FEW_ROWS = 4,
   // Up to this many columns, a panel would be mostly padding.

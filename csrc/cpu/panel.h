@@ -12,7 +12,7 @@ enum {
   // A panel of this depth stays in the first-level cache while the rows pass by.
   BLOCK_DEPTH = V_BYTES == 64 ? 128 : 256,
   // This many rows of that depth stay in the second-level cache while the panels pass by.
-  BLOCK_ROWS = 768 / REAL_BYTES,
+  BLOCK_ROWS = 1056 / REAL_BYTES,
 };
 
 _Static_assert(V_BYTES <= TWI_VECTOR_BYTES && PANEL * REAL_BYTES <= TWI_PANEL_BYTES, "too wide");

@@ -72,6 +72,13 @@ TWI_INLINE bool twi_rnn_pairs_directions(const twi_team *team, const twi_rnn_sha
              TWI_LEAST_TASK_WORK;
 }
 
+// In a large batch each thread has rows of its own for the sums, which it uses again for each task.
+TWI_INLINE bool twi_rnn_reuses_sums(const twi_team *team, const twi_rnn_shape *shape,
+                                    int64_t size) {
+  return shape->batch > (int64_t)team->threads * TWI_RNN_CHUNK_ROWS &&
+         twi_rnn_shares_by_sequences(shape, size);
+}
+
 // One direction of one layer, packed: offsets in bytes.
 typedef struct twi_rnn_packing {
   int64_t input_bias, state_bias, state_weights, projection, input_weights, bytes;
@@ -119,8 +126,10 @@ TWI_INLINE twi_rnn_forward_memory twi_rnn_plan_forward(const twi_team *team,
     if (twi_rnn_has_chunks(shape))
       at.bytes = twi_max(packing.bytes, twi_rnn_plan_packing(shape, shape->layers - 1, size).bytes);
   }
-  at.from_input = twi_reserve(&at.bytes, twi_rnn_chunk_steps(shape) * batch,
-                              twi_rnn_sums_row_bytes(shape, size));
+  const int64_t sums_rows = twi_rnn_reuses_sums(team, shape, size)
+                                ? (int64_t)team->threads * TWI_RNN_CHUNK_ROWS
+                                : twi_rnn_chunk_steps(shape) * batch;
+  at.from_input = twi_reserve(&at.bytes, sums_rows, twi_rnn_sums_row_bytes(shape, size));
   at.hidden[0] = twi_reserve(&at.bytes, batch, hidden_bytes);
   at.hidden[1] = twi_reserve(&at.bytes, batch, hidden_bytes);
   at.cell = twi_reserve(&at.bytes, shape->mode == TW_RNN_LSTM ? batch : 0, hidden_bytes);

@@ -20,8 +20,8 @@ typedef struct sweep {
   int64_t first_step, end_step, first_time;
   const real *input;  // at time 0
   real *from_input;
-  bool sums_lazily;  // each step multiplies its own inputs
-  int64_t sums_stride;
+  bool sums_lazily;                // each step multiplies its own inputs
+  int64_t sums_stride, first_row;  // the sequence whose sums come first
 
   // Rows of `stride`, with room for whole vectors. Step s reads hidden[s % 2] and writes the other.
   real *hidden[2], *cell, *unprojected;
@@ -29,6 +29,11 @@ typedef struct sweep {
 
   real *output, *saved;  // at time 0; `saved` may be NULL
 } sweep;
+
+TWI_INLINE real *input_sums(const sweep *s, int64_t time, int64_t row) {
+  const int64_t index = (time - s->first_time) * s->network->shape.batch + row - s->first_row;
+  return s->from_input + index * s->sums_stride;
+}
 
 // Some sequences and some units of one step: at most MOST_CELLS vectors of units in all. The
 // pointers are at the first of each, and the sums have a vector of each gate in turn.
@@ -164,9 +169,11 @@ static void undo_padded_steps(const sweep *s, cells c) {
 // The weights have pushed these out of the cache; they come back during the activations.
 TWI_INLINE void fetch_targets(const sweep *s, const cells *c) {
   for (int64_t row = 0; row < c->rows; row++) {
-    const real *output = output_row(s, c, row), *hidden = state_row(s, c, s->hidden[~c->step & 1], row);
+    const real *output = output_row(s, c, row),
+               *hidden = state_row(s, c, s->hidden[~c->step & 1], row);
     for (int64_t i = 0; i < c->units; i += TWI_CACHE_LINE / REAL_BYTES) {
-      if (s->network->shape.mode == TW_RNN_LSTM) __builtin_prefetch(state_row(s, c, s->cell, row) + i);
+      if (s->network->shape.mode == TW_RNN_LSTM)
+        __builtin_prefetch(state_row(s, c, s->cell, row) + i);
       __builtin_prefetch(hidden + i);
       __builtin_prefetch(output + i);
     }

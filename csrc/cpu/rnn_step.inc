@@ -25,7 +25,7 @@ static void advance_blocks(const sweep *s, int64_t step, int64_t row, int64_t ro
   const int64_t at_once =
       how_many_fit(PASS_BYTES, rows * BLOCK_BYTES, twi_min(end - begin, PASS_BLOCKS));
   const bool apart = keeps_sums_apart(shape);
-  real *from_input = s->from_input + ((time - s->first_time) * shape->batch + row) * s->sums_stride;
+  real *from_input = input_sums(s, time, row);
   twi_product product = {.right = s->weights.state,
                          .left = s->hidden[step & 1] + row * s->stride,
                          .bias = s->weights.state_bias,
@@ -86,16 +86,15 @@ static void publish_projection(const sweep *s, int64_t step, int64_t row, int64_
 // The inputs of `rows` sequences and steps, from sequence `row` at `time` on.
 TWI_INLINE twi_product input_product(const sweep *s, int64_t time, int64_t row, int64_t rows) {
   const int64_t batch = s->network->shape.batch, width = s->weights.input.depth;
-  return (twi_product){
-      .right = s->weights.input,
-      .left = s->input + (time * batch + row) * width,
-      .bias = s->weights.input_bias,
-      .result = s->from_input + ((time - s->first_time) * batch + row) * s->sums_stride,
-      .rows = rows,
-      .left_stride = width,
-      .result_stride = s->sums_stride,
-      .is_padded = true,
-      .flushes_subnormals = true};
+  return (twi_product){.right = s->weights.input,
+                       .left = s->input + (time * batch + row) * width,
+                       .bias = s->weights.input_bias,
+                       .result = input_sums(s, time, row),
+                       .rows = rows,
+                       .left_stride = width,
+                       .result_stride = s->sums_stride,
+                       .is_padded = true,
+                       .flushes_subnormals = true};
 }
 
 // Takes sequences [begin, end) through the whole chunk.
@@ -117,6 +116,13 @@ static void advance_sequences(void *argument, int64_t begin, int64_t end, int32_
     publish_projection(s, step, begin, end - begin);
   }
   twi_set_fpu_mode(mode);
+}
+
+static void advance_reusing_sums(void *argument, int64_t begin, int64_t end, int32_t worker) {
+  sweep own = *(const sweep *)argument;
+  own.from_input += own.sums_stride * worker * TWI_RNN_CHUNK_ROWS;
+  own.first_row = begin;
+  advance_sequences(&own, begin, end, worker);
 }
 
 // One step cut into rectangles, numbered down the sequences first.
@@ -178,15 +184,18 @@ static tw_status advance_chunk(twi_team *team, sweep *sweeps, int32_t count, int
   const twi_rnn_shape *shape = &sweeps->network->shape;
   const bool by_sequences = count == 1 && twi_rnn_shares_by_sequences(shape, REAL_BYTES);
   const int64_t each = by_sequences ? sequences_per_task(team, shape, end - first) : shape->batch;
+  const bool reuses_sums = twi_rnn_reuses_sums(team, shape, REAL_BYTES);
   for (sweep *s = sweeps; s < sweeps + count; s++) {
     s->first_step = first;
     s->end_step = end;
     s->first_time = s->direction ? shape->steps - end : first;
-    s->sums_lazily = should_sum_lazily(s, each);
+    s->first_row = 0;
+    s->sums_lazily = reuses_sums || should_sum_lazily(s, each);
     if (s->sums_lazily) continue;
     const twi_product product = input_product(s, s->first_time, 0, (end - first) * shape->batch);
     TWI_TRY(FOR_REAL(twi_multiply)(team, &product));
   }
+  if (reuses_sums) return twi_parallel_for(team, shape->batch, each, advance_reusing_sums, sweeps);
   if (by_sequences) return twi_parallel_for(team, shape->batch, each, advance_sequences, sweeps);
   if (count > 1) return twi_parallel_for(team, count, 1, advance_direction, sweeps);
   return advance_by_units(team, sweeps);

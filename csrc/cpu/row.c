@@ -83,7 +83,7 @@ static void stream_float16_row(void *target, const void *floats, int64_t count) 
   TWI_ISA(twi_convert_row)(to + 2 * done, TW_FLOAT16, from + 4 * done, TW_FLOAT32, count - done);
 }
 
-static void stream_row(void *target, const void *source, int64_t bytes) {
+void TWI_ISA(twi_stream_row)(void *target, const void *source, int64_t bytes) {
   char *to = target;
   const char *from = source;
   // Only whole cache lines are streamed: a partial one would be flushed and then read back.
@@ -163,7 +163,7 @@ static void transfer_block(twi_row target, twi_row source, int64_t count, twi_wr
   } else if (!is_contiguous(target)) {
     move_row(target, source, count);
   } else if (mode == TWI_STREAM) {
-    stream_row(target.data, source.data, count * target.step);
+    TWI_ISA(twi_stream_row)(target.data, source.data, count * target.step);
   } else {
     memcpy(target.data, source.data, (size_t)(count * target.step));
   }
@@ -175,7 +175,7 @@ void TWI_ISA(twi_transfer_row)(twi_row target, twi_row source, int64_t count, tw
   if (contiguous && mode == TWI_STORE) {
     TWI_ISA(twi_convert_row)(target.data, target.dtype, source.data, source.dtype, count);
   } else if (contiguous && same_dtype && mode == TWI_STREAM) {
-    stream_row(target.data, source.data, count * target.step);
+    TWI_ISA(twi_stream_row)(target.data, source.data, count * target.step);
   } else if (contiguous && mode == TWI_STREAM && target.dtype == TW_FLOAT16 &&
              source.dtype == TW_FLOAT32 && (uintptr_t)target.data % 2 == 0) {
     stream_float16_row(target.data, source.data, count);

@@ -17,6 +17,9 @@ void TWI_ISA(twi_add_row)(void *target, const void *source, tw_dtype dtype, int6
 void TWI_ISA(twi_fill_row)(void *target, uint64_t bits, int64_t size, int64_t count,
                            bool streaming);
 
+// As memcpy, past the cache. End a run of streaming writes with v_stream_fence.
+void TWI_ISA(twi_stream_row)(void *target, const void *source, int64_t bytes);
+
 // A run of elements `step` bytes apart.
 typedef struct twi_row {
   char *data;
@@ -24,7 +27,6 @@ typedef struct twi_row {
   tw_dtype dtype;
 } twi_row;
 
-// End a run of streaming writes with v_stream_fence.
 typedef enum twi_write_mode { TWI_STORE, TWI_STREAM, TWI_ACCUMULATE } twi_write_mode;
 
 // Any steps and dtypes.

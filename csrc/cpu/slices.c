@@ -27,10 +27,11 @@ static bool adds(twi_move move) { return move == TWI_GATHER_ADD || move == TWI_S
 // The indices have been checked. If another thread changes them meanwhile, the slots stay in range.
 static void find_slots(int64_t *slots, const twi_indexing *indexing, const twi_array *indices,
                        int64_t first, int64_t count) {
-  int64_t values[TWI_BLOCK];
+  int64_t buffer[TWI_BLOCK];
   for (int32_t axis = 0; axis < indexing->axes; axis++) {
     const int64_t size = indexing->sizes[axis];
-    TWI_ISA(twi_read_indices)(values, indices, axis * indexing->count + first, count, TWI_DOWNWARD);
+    const int64_t *values =
+        twi_view_indices(buffer, indices, axis * indexing->count + first, count);
     for (int64_t i = 0; i < count; i++) {
       const int64_t index = twi_wrap_index(values[i], size);
       slots[i] = (axis ? slots[i] * size : 0) + (twi_index_in_range(index, size) ? index : 0);

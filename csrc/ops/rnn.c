@@ -96,12 +96,11 @@ static tw_status infer_backward(twi_call *call) {
   TWI_TRY(describe_network(call, &arrays));
   if (twi_is_present(&call->inputs[FINAL_CELL_GRAD]) && p->mode != TW_RNN_LSTM)
     return refuse_outside_lstm(call, "final_cell_grad");
-  if (!twi_is_present(&call->inputs[RECORD]))
-    return TWI_MISSING(call, "record");
-  TWI_TRY(check_shape(call, RECORD, 1, &arrays.record));
-  TWI_TRY(check_shape(call, OUTPUT_GRAD, 3, arrays.output));
-  TWI_TRY(check_shape(call, FINAL_STATE_GRAD, 3, arrays.state));
-  TWI_TRY(check_shape(call, FINAL_CELL_GRAD, 3, arrays.cell));
+  if (!twi_is_present(&call->inputs[RECORD])) return TWI_MISSING(call, "record");
+  TWI_TRY(twi_check_head(call, RECORD, &arrays.record, 1));
+  TWI_TRY(twi_check_head(call, OUTPUT_GRAD, arrays.output, 3));
+  TWI_TRY(twi_check_head(call, FINAL_STATE_GRAD, arrays.state, 3));
+  TWI_TRY(twi_check_head(call, FINAL_CELL_GRAD, arrays.cell, 3));
   if (state->network.dropout && arrays.record && call->context->seed.kind == TW_SCALAR_NONE)
     return TWI_FAIL(call, TW_VALUE_ERROR,
                     "seed is required, to regenerate the forward run's masks");

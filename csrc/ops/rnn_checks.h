@@ -7,6 +7,7 @@
 #include "core/infer.h"
 #include "core/rnn_inputs.h"
 #include "core/rnn_shape.h"
+#include "ops/gradient.h"
 
 static const char *const mode_names[] = {"rnn_relu", "rnn_tanh", "lstm", "gru"};
 
@@ -89,16 +90,6 @@ TWI_INLINE tw_status count_parameters(const twi_call *call, const twi_rnn_shape 
 }
 
 // An input that is present must have this shape.
-TWI_INLINE tw_status check_shape(const twi_call *call, int32_t input, int32_t ndim,
-                                 const int64_t *shape) {
-  const twi_array *array = &call->inputs[input];
-  if (!twi_is_present(array) || twi_same_shape(array->shape, array->ndim, shape, ndim))
-    return TW_OK;
-  return TWI_FAIL(call, TW_VALUE_ERROR, "%s must have shape %s, got %s",
-                  call->op->input_args[input]->name, twi_shape_text(shape, ndim).text,
-                  twi_shape_text(array->shape, array->ndim).text);
-}
-
 // The shapes of the arrays that go with a twi_rnn_shape.
 typedef struct array_shapes {
   int64_t output[3], state[3], cell[3], record;
@@ -143,9 +134,9 @@ TWI_INLINE tw_status check_inputs(twi_call *call, twi_rnn_shape *shape, array_sh
                         ? "use_sequence_length=True needs sequence_length"
                         : "use_sequence_length=False, but sequence_length is given");
   }
-  TWI_TRY(check_shape(call, STATE, 3, arrays->state));
-  TWI_TRY(check_shape(call, STATE_CELL, 3, arrays->cell));
-  return check_shape(call, SEQUENCE_LENGTH, 1, &shape->batch);
+  TWI_TRY(twi_check_head(call, STATE, arrays->state, 3));
+  TWI_TRY(twi_check_head(call, STATE_CELL, arrays->cell, 3));
+  return twi_check_head(call, SEQUENCE_LENGTH, &shape->batch, 1);
 }
 
 // The lengths arrive as doubles, so that one that is not whole is refused rather than rounded.

@@ -9,8 +9,9 @@ constexpr int kGpuBits = 8;
 
 void free_memory(PyObject *capsule) {
   const uintptr_t context = reinterpret_cast<uintptr_t>(PyCapsule_GetContext(capsule));
-  tw_cuda_free(static_cast<int32_t>(context & ((1 << kGpuBits) - 1)), PyCapsule_GetPointer(capsule, nullptr),
-               static_cast<int64_t>(context >> kGpuBits), nullptr);
+  tw_cuda_free(static_cast<int32_t>(context & ((1 << kGpuBits) - 1)),
+               PyCapsule_GetPointer(capsule, nullptr), static_cast<int64_t>(context >> kGpuBits),
+               nullptr);
 }
 
 PyObject *new_owner(const tw_spec &spec, void *memory) {
@@ -34,8 +35,8 @@ PyObject *new_array(int32_t ndim, PyObject *owner, PyObject *base) {
   }
   slot(array, device_array.owner) = owner;
   slot(array, device_array.base) = Py_NewRef(base);
-  slot(array, device_array.layout) =
-      PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(sizeof(DeviceLayout) + sizeof(int64_t) * 2 * ndim));
+  slot(array, device_array.layout) = PyBytes_FromStringAndSize(
+      nullptr, static_cast<Py_ssize_t>(sizeof(DeviceLayout) + sizeof(int64_t) * 2 * ndim));
   if (!slot(array, device_array.layout)) Py_CLEAR(array);
   return array;
 }
