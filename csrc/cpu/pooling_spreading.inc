@@ -165,14 +165,9 @@ static __attribute__((noinline)) int64_t fold_weights(const twi_pooling_job *job
 typedef struct cell_row {
   real *cells;
   int64_t count, room;
-  bool streams;  // then `count` and each place are multiples of 16 bytes
 } cell_row;
 
 TWI_INLINE void put(cell_row row, int64_t at, vreal v) {
-  if (row.streams) {
-    v_stream_by_16(row.cells + at, (vu32)v, (row.count - at) * REAL_BYTES);
-    return;
-  }
   prefetch_beyond(row.cells + at, 2048);
   if (!TWI_UNLIKELY(at + LANES > row.room)) {
     v_store(row.cells + at, v);
@@ -307,9 +302,9 @@ TWI_INLINE int64_t spread_as(spreader how, const twi_pooling_job *job, const str
   real *target = (real *)job->target;
   for (const twi_row_run *run = s->runs; made; made--, run++, weights += pitch) {
     // Whole rows may overrun into later ones of their block, which are yet to be written.
-    const cell_row row =
-        is_direct ? (cell_row){target + at, count, count == row_step ? end - at : count, false}
-                  : (cell_row){s->results, count, count + LANES, false};
+    const cell_row row = is_direct
+                             ? (cell_row){target + at, count, count == row_step ? end - at : count}
+                             : (cell_row){s->results, count, count + LANES};
     switch (run->is_read ? how : ZEROS) {
       case ZEROS: put_between(row, 0, count, 0); break;
       case STRIDE_1: spread_stride_1(row, weights, axis.kernel, channels); break;
@@ -332,51 +327,18 @@ TWI_INLINE int64_t spread_as(spreader how, const twi_pooling_job *job, const str
   return at;
 }
 
-// The same past the cache, for a stride of 2. A repeated row cannot be read back, so it is spread
-// again.
-static __attribute__((noinline)) int64_t stream_spread(const twi_pooling_job *job, const strip *s,
-                                                       int64_t made, int64_t at) {
-  const twi_window_axis axis = job->pooling->axes[2];
-  const int64_t count = s->cells, pitch = job->plan->tiling.pitch;
-  const bool starts_odd = (s->first_cell + axis.pad) & 1;
-  const real *weights = s->folded;
-  real *target = (real *)job->target;
-  for (const twi_row_run *run = s->runs; made; made--, run++, weights += pitch) {
-    for (int64_t left = run->rows; left; left--, at += axis.size) {
-      const cell_row row = {target + at, count, count, true};
-      if (run->is_read) {
-        spread_stride_2(row, weights, axis.kernel, starts_odd);
-      } else {
-        for (int64_t i = 0; i < count; i += LANES) put(row, i, (vreal){0});
-      }
-    }
-  }
-  return at;
-}
-
-// With more taps or a stride of 1, arithmetic is the limit, and streaming only slows it.
-static bool spreads_by_streaming(const twi_pooling_job *job) {
-  const twi_pooling *p = job->pooling;
-  const twi_window_axis *axis = &p->axes[2];
-  return job->may_stream && stores_reals(job) && p->power == 1 && p->channels == 1 &&
-         axis->stride == 2 && axis->kernel <= 4 && !(axis->size % COLUMNS);
-}
-
 static void spread_rows(const twi_pooling_job *job, const strip *s, int64_t row, int64_t end_row) {
   const twi_pooling *p = job->pooling;
   const int64_t stride = p->axes[2].stride, row_step = p->axes[2].size * p->channels;
   const int64_t end = end_row * row_step;
-  const bool streams = spreads_by_streaming(job);
   row_cursor cursor = cursor_at(row, p->axes[0].size, p->axes[1].size);
   for (int64_t at = row * row_step + s->first_cell * p->channels; at < end;) {
     const int64_t made = fold_weights(job, s, &cursor, end_row - at / row_step);
-    at = streams                  ? stream_spread(job, s, made, at)
-         : !twi_spreads_evenly(p) ? spread_as(SEGMENTS, job, s, made, at, end)
-         : stride == 1            ? spread_as(STRIDE_1, job, s, made, at, end)
-         : stride == 2            ? spread_as(STRIDE_2, job, s, made, at, end)
-                                  : spread_as(ANY_STRIDE, job, s, made, at, end);
+    at = !twi_spreads_evenly(p) ? spread_as(SEGMENTS, job, s, made, at, end)
+         : stride == 1          ? spread_as(STRIDE_1, job, s, made, at, end)
+         : stride == 2          ? spread_as(STRIDE_2, job, s, made, at, end)
+                                : spread_as(ANY_STRIDE, job, s, made, at, end);
   }
-  if (streams) v_stream_fence();
 }
 
 static void spread_blocks(void *argument, int64_t begin, int64_t end, int32_t worker) {

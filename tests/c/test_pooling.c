@@ -319,11 +319,10 @@ static void check_streamed_gradient(problem p, int64_t misalignment) {
 static void test_streamed_gradients(void) {
   static const problem problems[] = {
       {2, true, 1, 64, {1, 9, 11}, {1, 3, 3}, {1, 2, 2}, {0, 1, 1}, .dtype = TW_FLOAT32},
-      {2, false, 1, 2, {1, 40, 44}, {1, 2, 3}, {1, 3, 2}, {0, 1, 1}, .dtype = TW_FLOAT32},
-      {2, false, 1, 1, {1, 4, 2502}, {1, 2, 2}, {1, 2, 2}, {0, 0, 0}, .dtype = TW_FLOAT64},
+      {2, true, 1, 32, {1, 4, 150}, {1, 2, 2}, {1, 3, 2}, {0, 0, 0}, .dtype = TW_FLOAT64},
       {2, true, 1, 64, {1, 8, 8}, {1, 2, 2}, {1, 2, 2}, {0, 0, 0}, .dtype = TW_FLOAT32},
   };
-  const int64_t misalignments[] = {16, 48, 0, 4};
+  const int64_t misalignments[] = {16, 48, 4};
   for (int i = 0; i < TWI_COUNT(problems); i++) {
     problem p = problems[i];
     p.type = TW_POOL_AVG;
