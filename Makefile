@@ -98,7 +98,7 @@ fuzz: build-fuzzer ## Fuzz every operator under ASan and UBSan for FUZZ_SECONDS;
 test-fuzz: build-fuzzer ## The same from a fixed seed, for 20,000 calls
 	$(FUZZ) -seed=1 -runs=20000
 
-lint: build ## Check style, types and likely bugs; the build itself makes warnings errors
+lint: build tidy ## Check style, types and likely bugs; the build itself makes warnings errors
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
