@@ -8,24 +8,27 @@ import pytest
 import pkg
 from tests.helpers import run_python
 
+pytestmark = pytest.mark.usual_allocator
+
 LARGE = 2**23  # float32 elements
 
-RESIDENT = """
+# Not resident memory, of which the system may take some back.
+MAPPED = """
 import os, pkg
-def resident_mb():
-    return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+pkg.set_num_threads(1)
+def mapped_mb():
+    return int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGESIZE") >> 20
 """
 
 
 def kept_mb(sizes_mb, before_import="", **environment):
     """After results of these sizes have lived together."""
-    script = f"""{before_import}{RESIDENT}
+    script = f"""{before_import}{MAPPED}
 np = pkg.bind("pybind11").np
-np.ones(10**6)
-before = resident_mb()
+before = mapped_mb()
 results = [np.ones(size << 18) for size in {sizes_mb}]
 del results
-print(resident_mb() - before)
+print(mapped_mb() - before)
 """
     return int(run_python(script, **environment).stdout)
 
@@ -75,12 +78,12 @@ def test_nothing_is_kept_under_a_limit_on_address_space():
 
 
 def test_a_new_size_releases_the_kept_blocks():
-    script = f"""{RESIDENT}
+    script = f"""{MAPPED}
 np = pkg.bind("pybind11").np
-before = resident_mb()
+before = mapped_mb()
 for size in range(40, 48):
     np.ones(size << 18)
-print(resident_mb() - before)
+print(mapped_mb() - before)
 """
     assert int(run_python(script, TWINOPS_REUSE_MB="1000").stdout) < 60
 
