@@ -120,7 +120,7 @@ TWI_INLINE void collect_cell(reduction how, real *target, const real *grads, con
     }
     if (streams) {
       for (int i = 0; i < TWI_PIXEL_VECTORS; i++)
-        v_stream_by_16(target + first + i * LANES, (vu32)sums[i], V_BYTES);
+        v_stream_by_16(target + first + i * LANES, (vu32)sums[i]);
     } else {
       for (int i = 0; i < TWI_PIXEL_VECTORS; i++) v_store(target + first + i * LANES, sums[i]);
     }

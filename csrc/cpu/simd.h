@@ -140,20 +140,17 @@ TWI_INLINE void v_stream(void *target, vu32 bits) {
 #endif
 }
 
-// The same for the first `bytes` bytes, where they and the address are only multiples of 16, as
-// malloc's addresses are.
-TWI_INLINE void v_stream_by_16(void *target, vu32 bits, int64_t bytes) {
+// The same where the address is only a multiple of 16, as malloc's are.
+TWI_INLINE void v_stream_by_16(void *target, vu32 bits) {
 #if defined(__x86_64__)
   const union {
     vu32 whole;
     __m128i pieces[V_BYTES / 16];
   } v = {bits};
 #pragma GCC unroll 4
-  for (int64_t i = 0; i < V_BYTES / 16; i++) {
-    if (16 * i < bytes) _mm_stream_si128((__m128i *)target + i, v.pieces[i]);
-  }
+  for (int64_t i = 0; i < V_BYTES / 16; i++) _mm_stream_si128((__m128i *)target + i, v.pieces[i]);
 #else
-  if (bytes > 0) v_store_bits(target, bits);
+  v_store_bits(target, bits);
 #endif
 }
 
