@@ -115,3 +115,10 @@ def test_a_large_batch_gives_what_its_parts_give(isa, mode, threads):
 def test_a_plan_may_leave_every_option_to_its_calls(npx):
     plan = npx.prepare(npx.rnn, parameters=[1.0, 0, 0, 0])
     assert plan([[[2.0]]], mode="rnn_relu", state_size=1, num_layers=1).item() == 2
+
+
+def test_one_hot_large_enough_to_stream(isa):
+    indices = numpy.random.default_rng(0).integers(-1, 1002, 6500)
+    out = at_offset(numpy.full((6500, 1001), 7, "float32"), 1)
+    pkg.npx.one_hot(indices, 1001, on_value=2, off_value=-1, out=out)
+    assert numpy.array_equal(out, numpy.where(indices[:, None] == numpy.arange(1001), 2, -1))

@@ -58,6 +58,7 @@ def test_matches_the_reference(npx, isa, case):
         (3, 201, 5, {"mode": "lstm", "state_size": 20, "num_layers": 2}),
         (30, 14, 8, {"mode": "gru", "state_size": 70, "bidirectional": True}),
         (12, 1, 300, {"mode": "lstm", "state_size": 270, "bidirectional": True}),
+        (8, 35, 200, {"mode": "lstm", "state_size": 170, "bidirectional": True}),
         (2, 2, 300, {"mode": "gru", "state_size": 270}),
         (2, 199, 4, {"mode": "rnn_tanh", "state_size": 330}),
         (5, 7, 4, {"mode": "lstm", "state_size": 290, "projection_size": 130}),

@@ -1,11 +1,17 @@
 // Each chunk of the result is filled, and gets its few other elements while it is in cache.
+// With long rows, a large result is filled past the cache, and only the marked lines come back.
+#include "core/memory.h"
 #include "cpu/copy.h"
 #include "cpu/indexing.h"
 #include "cpu/row.h"
+#include "cpu/simd.h"
+
+enum { LONG_ROW_BYTES = 1024 };
 
 typedef struct one_hot_job {
   const twi_array *out, *indices;
   const twi_one_hot *one_hot;
+  bool streaming;
 } one_hot_job;
 
 // `row` is where the first row starts, counted from `chunk`, which may begin or end inside a row.
@@ -24,7 +30,8 @@ static void one_hot_chunk(void *argument, int64_t begin, int64_t end, int32_t wo
   const twi_one_hot one_hot = *job->one_hot;
   const int64_t size = twi_dtype_size(job->out->dtype), length = end - begin;
   char *chunk = job->out->data + begin * size;
-  TWI_ISA(twi_fill_row)(chunk, one_hot.off, size, length, false);
+  TWI_ISA(twi_fill_row)(chunk, one_hot.off, size, length, job->streaming);
+  if (job->streaming) v_stream_fence();
   const int64_t rows =
       end == job->out->count ? job->indices->count : twi_ceil_div(end, one_hot.depth);
   int64_t indices[TWI_BLOCK];
@@ -42,7 +49,10 @@ static void one_hot_chunk(void *argument, int64_t begin, int64_t end, int32_t wo
 
 tw_status TWI_ISA(twi_cpu_one_hot)(twi_team *team, const twi_array *out, const twi_array *indices,
                                    const twi_one_hot *one_hot) {
-  one_hot_job job = {out, indices, one_hot};
-  const int64_t chunk = TWI_CHUNK_BYTES >> __builtin_ctzll((uint64_t)twi_dtype_size(out->dtype));
+  const int64_t size = twi_dtype_size(out->dtype);
+  const int64_t chunk = TWI_CHUNK_BYTES >> __builtin_ctzll((uint64_t)size);
+  one_hot_job job = {out, indices, one_hot,
+                     out->count > chunk && one_hot->depth * size >= LONG_ROW_BYTES &&
+                         twi_streaming_pays(out->data, twi_array_bytes(out))};
   return twi_parallel_for(team, out->count, chunk, one_hot_chunk, &job);
 }

@@ -63,6 +63,17 @@ TWI_INLINE int64_t twi_rnn_step_work(const twi_rnn_shape *shape, int64_t size) {
 
 // ---- Forward
 
+// This many sequences multiply slowly enough for a matrix of this size to stream in from the shared
+// cache meanwhile.
+enum { TWI_RNN_MANY_SEQUENCES = 16, TWI_RNN_STREAMED_BYTES = 1 << 20 };
+
+TWI_INLINE bool twi_rnn_advances_by_sequences(const twi_team *team, const twi_rnn_shape *shape,
+                                              int64_t size) {
+  return twi_rnn_shares_by_sequences(shape, size) ||
+         (shape->batch >= (int64_t)team->threads * TWI_RNN_MANY_SEQUENCES &&
+          shape->gates * shape->hidden * shape->state * size <= TWI_RNN_STREAMED_BYTES);
+}
+
 // With too few sequences to share out, each direction can still have a thread.
 TWI_INLINE bool twi_rnn_pairs_directions(const twi_team *team, const twi_rnn_shape *shape,
                                          int64_t size) {
@@ -76,7 +87,7 @@ TWI_INLINE bool twi_rnn_pairs_directions(const twi_team *team, const twi_rnn_sha
 TWI_INLINE bool twi_rnn_reuses_sums(const twi_team *team, const twi_rnn_shape *shape,
                                     int64_t size) {
   return shape->batch > (int64_t)team->threads * TWI_RNN_CHUNK_ROWS &&
-         twi_rnn_shares_by_sequences(shape, size);
+         twi_rnn_advances_by_sequences(team, shape, size);
 }
 
 // One direction of one layer, packed: offsets in bytes.

@@ -168,21 +168,23 @@ static void advance_direction(void *argument, int64_t direction, int64_t end, in
   advance_sequences(s, 0, s->network->shape.batch, worker);
 }
 
-// A thread with enough sequences and room for both matrices does better to multiply its own inputs
-// than to fetch their sums from another's cache. The results are the same.
+// A thread with enough sequences does better to multiply its own inputs step by step than to fetch
+// their sums from another's cache, or from the shared one. The results are the same.
 TWI_INLINE bool should_sum_lazily(const sweep *s, int64_t sequences_each) {
   const twi_rnn_shape *shape = &s->network->shape;
+  if (s->weights.input.form != TWI_PACKED) return false;
   const int64_t depth = s->weights.input.depth + shape->state;
-  return sequences_each < shape->batch && sequences_each >= TILE_ROWS &&
-         s->weights.input.form == TWI_PACKED &&
-         shape->gates * shape->hidden * depth * REAL_BYTES <= TWI_RNN_CACHED_BYTES;
+  const int64_t bytes = shape->gates * shape->hidden * depth * REAL_BYTES;
+  if (bytes <= TWI_RNN_CACHED_BYTES)
+    return sequences_each < shape->batch && sequences_each >= TILE_ROWS;
+  return sequences_each >= TWI_RNN_MANY_SEQUENCES && bytes / 2 <= TWI_RNN_STREAMED_BYTES;
 }
 
 // Steps [first, end) of one sweep, or of a pair that run side by side.
 static tw_status advance_chunk(twi_team *team, sweep *sweeps, int32_t count, int64_t first,
                                int64_t end) {
   const twi_rnn_shape *shape = &sweeps->network->shape;
-  const bool by_sequences = count == 1 && twi_rnn_shares_by_sequences(shape, REAL_BYTES);
+  const bool by_sequences = count == 1 && twi_rnn_advances_by_sequences(team, shape, REAL_BYTES);
   const int64_t each = by_sequences ? sequences_per_task(team, shape, end - first) : shape->batch;
   const bool reuses_sums = twi_rnn_reuses_sums(team, shape, REAL_BYTES);
   for (sweep *s = sweeps; s < sweeps + count; s++) {
@@ -190,7 +192,7 @@ static tw_status advance_chunk(twi_team *team, sweep *sweeps, int32_t count, int
     s->end_step = end;
     s->first_time = s->direction ? shape->steps - end : first;
     s->first_row = 0;
-    s->sums_lazily = reuses_sums || should_sum_lazily(s, each);
+    s->sums_lazily = reuses_sums || (by_sequences && should_sum_lazily(s, each));
     if (s->sums_lazily) continue;
     const twi_product product = input_product(s, s->first_time, 0, (end - first) * shape->batch);
     TWI_TRY(FOR_REAL(twi_multiply)(team, &product));

@@ -10,7 +10,7 @@ enum {
   SHARED_SLICE_BYTES =
       128,                // from here on it pays for each thread of a scatter to read every index
   ROUND_BYTES = 8 << 20,  // that a scatter moves between checks for an interrupt
-  LOOK_AHEAD = 8,         // slices, since the processor cannot guess where the next one is
+  LOOK_AHEAD = 4,         // slices, since the processor cannot guess where the next one is
 };
 
 typedef struct move_job {
@@ -65,7 +65,7 @@ TWI_INLINE void copy_short(int64_t unit, moves m, int64_t bytes) {
 
 TWI_INLINE void look_ahead(moves m, int64_t i, int64_t target_bytes, int64_t source_bytes) {
   if (i + LOOK_AHEAD >= m.count) return;
-  for (int64_t at = 0; at < twi_min(source_bytes, 4 * TWI_CACHE_LINE); at += TWI_CACHE_LINE) {
+  for (int64_t at = 0; at < twi_min(source_bytes, 8 * TWI_CACHE_LINE); at += TWI_CACHE_LINE) {
     __builtin_prefetch(m.source + m.from[i + LOOK_AHEAD] * source_bytes + at);
     __builtin_prefetch(m.target + m.to[i + LOOK_AHEAD] * target_bytes + at);
   }
