@@ -30,7 +30,8 @@ build: $(TOOLS) build/python/build.ninja ## Build the library and bindings into 
 	@$(CMAKE) --build build/python
 	@$(CMAKE) --install build/python --prefix pkg > /dev/null
 
-test: test-c test-python ## Run the C and Python tests
+test: ## Run the C and Python tests, side by side
+	@$(MAKE) --no-print-directory --output-sync=target -j$(CORES) test-c test-python
 
 build/sanitized/build.ninja: | $(TOOLS)
 	$(CONFIGURE) -B build/sanitized -DTWINOPS_TESTS=ON -DTWINOPS_PORTABLE_AVX512=ON \
