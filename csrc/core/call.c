@@ -15,6 +15,15 @@ static bool is_absent(const tw_tensor *tensor) {
 
 static void set_absent(twi_array *array) { *array = (twi_array){0}; }
 
+// Only a broadcast input can have more. The margin lets inference count its bytes in any dtype.
+static const int64_t most_input_elements = INT64_C(1) << 56;
+
+static TWI_COLD tw_status refuse_size(const twi_call *call, const twi_arg *arg,
+                                      const twi_array *input) {
+  return TWI_FAIL(call, TW_VALUE_ERROR, "%s of shape %s is too big", arg->name,
+                  twi_shape_text(input->shape, input->ndim).text);
+}
+
 tw_status twi_adopt_inputs(twi_call *call, const tw_tensor *inputs, int64_t count, bool complete) {
   const tw_op *op = call->op;
   if (count < 0 || count > op->input_count || (count && !inputs)) {
@@ -33,6 +42,7 @@ tw_status twi_adopt_inputs(twi_call *call, const tw_tensor *inputs, int64_t coun
       TWI_TRY(twi_array_from_tensor(input, &inputs[i], !(arg->flags & TW_ARG_SHAPE_ONLY), op->name,
                                     arg->name));
       TWI_TRY(twi_resolve_device(&input->device, op->name));
+      if (TWI_UNLIKELY(input->count > most_input_elements)) return refuse_size(call, arg, input);
     } else {
       if (!arg->fallback && complete) return TWI_MISSING(call, arg->name);
       set_absent(input);

@@ -5,8 +5,8 @@
  *              after it returns, and writes only to outputs. Strings and operators that the library
  *              returns live as long as the library does.
  *   Threads    Any function may be called from any thread, and in a forked child. Calls that run at
- *              once may share all but their outputs and workspace. A call needs up to 256 KB of stack.
- *   Errors     A function returns TW_OK or the kind of error, and leaves a message for
+ *              once may share all but their outputs and workspace. A call needs up to 256 KB of
+ * stack. Errors     A function returns TW_OK or the kind of error, and leaves a message for
  *              tw_error_message() on the calling thread. On the CPU, a call that fails writes no
  *              output, unless it was interrupted. Nothing aborts, prints or installs a signal
  *              handler.

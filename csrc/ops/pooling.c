@@ -154,6 +154,10 @@ static tw_status describe(twi_call *call, twi_pooling *pooling, int64_t *shape, 
   const tw_pooling_params *p = call->params;
   const twi_array *data = &call->inputs[DATA];
   const bool channels_last = p->layout >= TW_NWC;
+  if (!twi_count_elements(data->shape, data->ndim, TW_INT64, count)) {  // it can be, if it is empty
+    return TWI_FAIL(call, TW_VALUE_ERROR, "data of shape %s is too big",
+                    twi_shape_text(data->shape, data->ndim).text);
+  }
   const int32_t first = channels_last ? 1 : 2, channel_axis = channels_last ? data->ndim - 1 : 1;
   shape[0] = data->shape[0];
   shape[channel_axis] = data->shape[channel_axis];
