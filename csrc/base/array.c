@@ -106,3 +106,23 @@ bool twi_broadcasts_to(const twi_array *array, const int64_t *shape, int32_t ndi
   }
   return true;
 }
+
+bool twi_reshaped_strides(const twi_array *array, const int64_t *shape, int32_t ndim,
+                          int64_t *strides) {
+  // From the last axis on: `left` elements, `stride` apart, are still to be dealt to new axes.
+  int64_t left = array->strides ? 1 : array->count, stride = 1;
+  int32_t old = array->strides ? array->ndim : 0;
+  for (int32_t axis = ndim - 1; axis >= 0; axis--) {
+    const int64_t size = twi_max(shape[axis], 1);
+    while (left % size && old-- > 0) {
+      if (array->shape[old] == 1) continue;
+      if (left == 1) stride = array->strides[old];
+      if (array->strides[old] != twi_mul_saturated(stride, left)) return false;
+      left *= array->shape[old];
+    }
+    strides[axis] = stride;
+    stride = twi_mul_saturated(stride, size);
+    left /= size;
+  }
+  return true;
+}

@@ -101,6 +101,11 @@ TWI_INLINE void twi_copy_sizes(int64_t *target, const int64_t *source, int32_t c
 // Writes the strides of any array, row-major ones included.
 void twi_array_strides(const twi_array *array, int64_t *strides);
 
+// The strides with which `array` is a view of another `shape` of as many elements; false if only a
+// copy can have that shape.
+bool twi_reshaped_strides(const twi_array *array, const int64_t *shape, int32_t ndim,
+                          int64_t *strides);
+
 // The addresses from an array's lowest byte to one past its highest.
 typedef struct twi_extent {
   uintptr_t low, high;

@@ -2,7 +2,7 @@
 #pragma once
 
 enum {
-  TWI_MAX_OPS = 128,
+  TWI_MAX_OPS = 256,
   TWI_MAX_ARGS = 32,
   TWI_MAX_INPUTS = 12,  // that are declared: a variadic one may be given any number of times
   TWI_MAX_OUTPUTS = 4,  // unless they are views

@@ -8,6 +8,7 @@ enum {
   TWI_ADDS = 2,                // its request may be TW_REQ_ADD
   TWI_IN_PLACE = 4,            // an input may have exactly the layout of an output
   TWI_CROSSES_DEVICES = 8,     // it copies its last input, which may be on another device
+  TWI_ACTIVATES = 64,          // it applies step->activation to its one output
 
   // Two needs, beside the abilities.
   TWI_HALVES_AS_FLOAT32 = 16,  // half floats must reach it, and leave it, as float32

@@ -181,6 +181,7 @@ tw_status twi_bind_step(twi_call *call, int32_t req, bool outputs_are_new) {
   step->output_count = (int32_t)call->output_count;
   step->req = req == TW_REQ_ADD ? TW_REQ_ADD : TW_REQ_WRITE;
   step->staged_inputs = step->staged_outputs = 0;
+  step->activation = TWI_IDENTITY;
   step->draws = call->specs[0].draws;
   if (twi_is_on_gpu(call) || TWI_UNLIKELY(crosses_devices(call)))
     return bind_with_gpu(call, outputs_are_new);

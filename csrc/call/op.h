@@ -12,6 +12,7 @@
 typedef struct twi_call twi_call;
 typedef struct twi_step twi_step;
 typedef struct twi_run twi_run;
+typedef struct twi_map twi_map;
 typedef tw_status twi_kernel(twi_run *run);
 
 // What is legal in a field of the parameter struct, for the kinds that can hold something illegal.
@@ -46,6 +47,9 @@ struct tw_op {
   // For an operator whose outputs are views of its first input, in place of a kernel: edits `view`,
   // which starts as that input, into output `index`. `infer` sets only call->output_count.
   void (*view)(const twi_step *step, int64_t index, tw_view *view);
+  // Optional, for an elementwise operator, so that a program can fuse it: describes the bound step
+  // as a map over its present inputs, which broadcast as in NumPy. False if this step is not one.
+  bool (*map)(const twi_step *step, twi_map *map);
 
   // ---- Running. It is skipped when the outputs are all empty or the request is null.
 

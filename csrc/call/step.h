@@ -4,6 +4,7 @@
 
 #include "call/gpu.h"
 #include "call/op.h"
+#include "math/matrix.h"
 #include "runtime/team.h"
 
 // It borrows the parameters and what a plan has packed, and holds no pointer to any array.
@@ -26,6 +27,7 @@ struct twi_step {
   uint32_t staged_inputs, staged_outputs;  // a bit for each that goes through a temporary
   uint64_t draws;                          // from the random stream
   int64_t workspace_bytes;                 // the scratch, and then the temporaries
+  twi_activation activation;               // TWI_IDENTITY, unless a program has folded one in
 
   _Alignas(16) char state[TWI_MAX_STATE_BYTES];  // whatever `infer` works out for the kernel
 };
