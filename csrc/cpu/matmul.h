@@ -83,6 +83,13 @@ TWI_INLINE int64_t twi_product_scratch_bytes(int64_t threads, int64_t inner) {
   return threads * (TWI_LEFT_BLOCK_BYTES + (inner > TWI_LONG_INNER ? TWI_LONG_SUMS_BYTES : 0));
 }
 
+// Whether a product by tiles gains from scratch. A small left factor is read fast at any strides.
+TWI_INLINE bool twi_product_wants_scratch(int64_t rows, int64_t inner, int64_t columns,
+                                          bool is_left_strided) {
+  return inner > TWI_LONG_INNER ||
+         (is_left_strided && columns > 16 && twi_mul_saturated(rows, inner) > 8192);
+}
+
 TWI_INLINE int64_t twi_pad_saturated(int64_t bytes, int64_t power_of_two) {
   return twi_add_saturated(bytes, power_of_two - 1) & -power_of_two;
 }

@@ -487,6 +487,32 @@ tw_status tw_fully_connected_backward(const tw_fully_connected_params *params, c
                                       const tw_tensor *weight_grad, const tw_tensor *bias_grad,
                                       const tw_context *context);
 
+/* Of the product of stacks of matrices that follows NumPy's matmul. It has no options. */
+typedef struct tw_matmul_params {
+  uint32_t size;
+  uint32_t reserved;
+} tw_matmul_params;
+
+void tw_matmul_params_init(tw_matmul_params *params, size_t size);
+tw_status tw_matmul(const tw_matmul_params *params, const tw_tensor *a, const tw_tensor *b,
+                    const tw_tensor *out, const tw_context *context);
+
+typedef struct tw_batch_dot_params {
+  uint32_t size;
+  int32_t transpose_a, transpose_b; /* whether to swap that factor's last two axes */
+  int32_t forward_stype;            /* no effect */
+} tw_batch_dot_params;
+
+void tw_batch_dot_params_init(tw_batch_dot_params *params, size_t size);
+/* The products of the matrices in the last two axes, in floats. The other axes broadcast. */
+tw_status tw_batch_dot(const tw_batch_dot_params *params, const tw_tensor *a, const tw_tensor *b,
+                       const tw_tensor *out, const tw_context *context);
+/* A NULL `output_grad` means zeros, and a NULL gradient is not computed. */
+tw_status tw_batch_dot_backward(const tw_batch_dot_params *params, const tw_tensor *a,
+                                const tw_tensor *b, const tw_tensor *output_grad,
+                                const tw_tensor *a_grad, const tw_tensor *b_grad,
+                                const tw_context *context);
+
 /* ---- Softmax --------------------------------------------------------------------------------- */
 
 typedef struct tw_softmax_params {

@@ -97,7 +97,7 @@ static tw_status infer_forward(twi_call *call) {
   if (call->packed) twi_take_as(call, WEIGHT, TW_NO_DTYPE);
   const bool is_x_transposed =
       (call->strided_inputs & 1u << X) && layer->strides[X].column_stride != 1;
-  if ((is_x_transposed || layer->features > TWI_LONG_INNER) &&
+  if (twi_product_wants_scratch(layer->rows, layer->features, layer->units, is_x_transposed) &&
       twi_form_for(layer->rows, layer->units) != TWI_DOTS)
     call->step.scratch_bytes = twi_product_scratch_bytes(call->team.threads, layer->features);
   return TW_OK;
@@ -175,7 +175,7 @@ tw_op twi_op_fully_connected = {
         "float32.",
     TWI_SIGNATURE(tw_fully_connected_params, forward_args),
     .backward = &twi_op_fully_connected_backward,
-    .abilities = TWI_HALVES_AS_FLOAT32,
+    .abilities = TWI_ACTIVATES | TWI_HALVES_AS_FLOAT32,
     .pack = pack_weight,
     .infer = infer_forward,
     .cpu_real = TWI_REAL_KERNELS(twi_cpu_fully_connected),

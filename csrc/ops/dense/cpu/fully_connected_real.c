@@ -17,7 +17,8 @@ tw_status FOR_REAL(twi_cpu_fully_connected)(twi_run *run) {
       .right = {twi_transposed(weight), layer->features, layer->units, 1, form},
       .bias = twi_repeated_row(run->inputs[BIAS].data),
       .result = twi_row_major(run->outputs[0].data, layer->units),
-      .scratch = run->step->scratch_bytes ? run->scratch : NULL};
+      .scratch = run->step->scratch_bytes ? run->scratch : NULL,
+      .activation = run->step->activation};
   return FOR_REAL(twi_multiply)(&run->team, &product);
 }
 
