@@ -22,8 +22,12 @@ TWI_INLINE vreal v_combine(twi_reduction how, vreal a, vreal b) {
   }
 }
 
+TWI_INLINE vreal v_empty_total(twi_reduction how) {
+  return v_constant(twi_empty_total(how, REAL_DTYPE).real);
+}
+
 TWI_INLINE real fold_run(twi_reduction how, const real *x, int64_t count) {
-  const vreal empty = v_constant(twi_empty_total(how, REAL_DTYPE).real);
+  const vreal empty = v_empty_total(how);
   vreal all = empty;
   int64_t i = 0;
   if (count >= FOLD_CHAINS * LANES) {

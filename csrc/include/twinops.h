@@ -513,6 +513,53 @@ tw_status tw_batch_dot_backward(const tw_batch_dot_params *params, const tw_tens
                                 const tw_tensor *a_grad, const tw_tensor *b_grad,
                                 const tw_context *context);
 
+/* ---- Reductions ------------------------------------------------------------------------------ */
+
+/* These follow NumPy 2, and have no Python name and no gradient. An `axis` of None means all axes,
+ * and an empty list none. */
+typedef struct tw_sum_params {
+  uint32_t size;
+  int32_t keepdims;
+  tw_ints axis;
+  tw_dtype dtype; /* of the result; by default integers become int64 or uint64, in a mean float64 */
+  uint32_t reserved;
+} tw_sum_params;
+
+void tw_sum_params_init(tw_sum_params *params, size_t size);
+/* Integers wrap. A mean's dtype is a float, and the mean of nothing is NaN. */
+tw_status tw_sum(const tw_sum_params *params, const tw_tensor *a, const tw_tensor *out,
+                 const tw_context *context);
+tw_status tw_mean(const tw_sum_params *params, const tw_tensor *a, const tw_tensor *out,
+                  const tw_context *context);
+tw_status tw_prod(const tw_sum_params *params, const tw_tensor *a, const tw_tensor *out,
+                  const tw_context *context);
+
+typedef struct tw_max_params {
+  uint32_t size;
+  int32_t keepdims;
+  tw_ints axis;
+} tw_max_params;
+
+void tw_max_params_init(tw_max_params *params, size_t size);
+/* The result is NaN if any element is. An empty axis is a TW_VALUE_ERROR, here and below. */
+tw_status tw_max(const tw_max_params *params, const tw_tensor *a, const tw_tensor *out,
+                 const tw_context *context);
+tw_status tw_min(const tw_max_params *params, const tw_tensor *a, const tw_tensor *out,
+                 const tw_context *context);
+
+typedef struct tw_argmax_params {
+  uint32_t size;
+  int32_t keepdims;
+  int64_t axis; /* default TW_NO_INT: an index into all the elements, in row-major order */
+} tw_argmax_params;
+
+void tw_argmax_params_init(tw_argmax_params *params, size_t size);
+/* The int64 index of the first NaN, or else of the first extreme. */
+tw_status tw_argmax(const tw_argmax_params *params, const tw_tensor *a, const tw_tensor *out,
+                    const tw_context *context);
+tw_status tw_argmin(const tw_argmax_params *params, const tw_tensor *a, const tw_tensor *out,
+                    const tw_context *context);
+
 /* ---- Softmax --------------------------------------------------------------------------------- */
 
 typedef struct tw_softmax_params {

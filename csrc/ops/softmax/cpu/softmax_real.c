@@ -16,26 +16,23 @@ TWI_INLINE const double *lengths_from(const twi_run *run, int64_t line) {
 static void forward_tile(const void *params, twi_tile tile, int64_t first, int64_t first_line) {
   const twi_run *run = params;
   const real *data = (const real *)run->inputs[DATA].data + first, *x = data, scale = scale_of(run);
-  real *y = (real *)run->outputs[0].data + first, per_line[TWI_BLOCK];
+  real *y = (real *)run->outputs[0].data + first;
+  per_line peaks, sums;
   const double *lengths = lengths_from(run, first_line);
   if (lengths) {
     fill_past_lengths(y, x, tile, lengths, -INFINITY * scale);
     x = y;
   }
   // Subtracting each line's peak keeps the exponentials in range.
-  if (scale > 0) {
-    reduce_lines(TWI_REDUCE_MAX, per_line, x, tile);
-  } else {
-    reduce_lines(TWI_REDUCE_MIN, per_line, x, tile);
-  }
-  FOR_EACH_VECTOR(at, tile, {
+  FOR_REAL(twi_reduce_lines)(scale > 0 ? TWI_REDUCE_MAX : TWI_REDUCE_MIN, &peaks, x, &tile);
+  REDUCE_LINES(TWI_REDUCE_SUM, 1, &sums, at, tile, {
     fetch_next_tile(data, tile, at);
     fetch_next_tile(y, tile, at);
-    store_at(y, at, twi_exp_nonpositive((load_at(x, at) - of_line(per_line, at)) * scale));
+    term[0] = twi_exp_nonpositive((load_at(x, at) - of_line(&peaks, at)) * scale);
+    store_at(y, at, term[0]);
   });
-  reduce_lines(TWI_REDUCE_SUM, per_line, y, tile);
-  for (int64_t i = 0; i < twi_tile_lines(&tile); i++) per_line[i] = 1 / per_line[i];
-  FOR_EACH_VECTOR(at, tile, store_at(y, at, load_at(y, at) * of_line(per_line, at)));
+  FOR_EACH_LINE_VECTOR(i, tile) sums.vectors[i] = 1 / sums.vectors[i];
+  FOR_EACH_VECTOR(at, tile, store_at(y, at, load_at(y, at) * of_line(&sums, at)));
   if (lengths) fill_past_lengths(y, y, tile, lengths, 0);
 }
 
@@ -44,16 +41,17 @@ static void backward_tile(const void *params, twi_tile tile, int64_t first, int6
   const twi_run *run = params;
   const real *y = (const real *)run->inputs[OUTPUT].data + first, scale = scale_of(run);
   const real *head = (const real *)run->inputs[OUTPUT_GRAD].data + first;
-  real *grad = (real *)run->outputs[0].data + first, sums[TWI_BLOCK];
+  real *grad = (real *)run->outputs[0].data + first;
+  per_line sums;
   const double *lengths = lengths_from(run, first_line);
   FOR_EACH_VECTOR(at, tile, store_at(grad, at, load_at(head, at) * load_at(y, at)));
   if (lengths) fill_past_lengths(grad, grad, tile, lengths, 0);
-  reduce_lines(TWI_REDUCE_SUM, sums, grad, tile);
+  FOR_REAL(twi_reduce_lines)(TWI_REDUCE_SUM, &sums, grad, &tile);
   FOR_EACH_VECTOR(at, tile, {
     fetch_next_tile(y, tile, at);
     fetch_next_tile(head, tile, at);
     fetch_next_tile(grad, tile, at);
-    store_at(grad, at, v_fma(-load_at(y, at), of_line(sums, at), load_at(grad, at)) * scale);
+    store_at(grad, at, v_fma(-load_at(y, at), of_line(&sums, at), load_at(grad, at)) * scale);
   });
   if (lengths) fill_past_lengths(grad, grad, tile, lengths, 0);
 }
