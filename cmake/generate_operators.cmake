@@ -1,9 +1,10 @@
 # Writes the operator table, and the typed functions that twinops.h declares for its operators:
 #   cmake -D output=operators.c -D header=twinops.h -D sources="a.c;b.c" -P generate_operators.cmake
 set(ids)
+set(definition "^(tw_op twi_op_|TWI_DEFINE_OP\\()([a-z0-9_]+)( =|,)")
 foreach(source ${sources})
-  file(STRINGS ${source} definitions REGEX "^tw_op twi_op_[a-z0-9_]+ =")
-  list(TRANSFORM definitions REPLACE "^tw_op twi_op_([a-z0-9_]+) =.*" "\\1")
+  file(STRINGS ${source} definitions REGEX ${definition})
+  list(TRANSFORM definitions REPLACE "${definition}.*" "\\2")
   list(APPEND ids ${definitions})
 endforeach()
 list(SORT ids)

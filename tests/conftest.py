@@ -85,6 +85,12 @@ def npx(binding):
     return binding.npx
 
 
+@pytest.fixture
+def invoke():
+    """How a test reaches an operator with no Python name."""
+    return pkg.invoke
+
+
 @pytest.fixture(params=_config.available_isas())
 def isa(request):
     previous = _config.get_isa()

@@ -657,6 +657,15 @@ typedef struct tw_rnn_part {
 tw_status tw_rnn_find_part(const tw_rnn_params *params, int64_t input_size, int64_t layer,
                            int32_t direction, int32_t which, tw_rnn_part *part);
 
+/* ---- Elementwise operators ------------------------------------------------------------------- */
+
+/* For those with no keywords. NumPy's functions, from "_add" to "_where", have no typed function:
+ * find them with tw_op_find. docs/layers.md lists them. */
+typedef struct tw_elementwise_params {
+  uint32_t size;
+  uint32_t reserved;
+} tw_elementwise_params;
+
 /* ---- Measuring a binding --------------------------------------------------------------------- */
 
 /* For the operator "_noop", which takes these keywords and does nothing: its cost is the call's. */

@@ -9,10 +9,14 @@ static bool gives_a_result(const tw_op *op, chance *from) {
   random_call call = draw_call(from, op);
   if (!draw_outputs(&call)) return false;
   scatter_tensors(&call);
-  const random_call expected = dense_twin(&call);
+  const random_call before = dense_twin(&call), expected = dense_twin(&call);
   if (run_by_text(&expected) != TW_OK) return false;
   FOR_EACH_ISA {
-    if (!call.is_exact) CHECK_OK(run_by_text(&expected));
+    if (!call.is_exact) {
+      assign_outputs(&expected, &before);
+      CHECK_OK(run_by_text(&expected));
+    }
+    assign_outputs(&call, &before);
     CHECK_OK(run_by_text(&call));
     const bool is_same = have_same_outputs(&call, &expected);
     if (!is_same) print_call(&call);

@@ -85,11 +85,14 @@ static void *repeat_shared_call(void *number) {
   random_call call = shared;
   for (int64_t i = 0; i < call.output_count; i++)
     call.outputs[i] = dense_copy(&from, &shared.outputs[i]);
+  TWI_FOR_EACH_BIT(i, inputs_with(&call, TW_ARG_UPDATED)) {
+    call.inputs[i] = dense_copy(&from, &shared.inputs[i]);
+  }
   if (*(int *)number % 2) {
     CHECK_OK(run_by_text(&call));
     CHECK(have_same_outputs(&call, &by_text));
   } else {
-    CHECK_OK(tw_plan_run(shared_plan, NULL, 0, call.outputs, call.output_count, &call.context));
+    CHECK_OK(run_plan(&call, UINT32_MAX, shared_plan));
     CHECK(have_same_outputs(&call, &by_plan));
   }
   release_all(&from);
@@ -104,11 +107,7 @@ static bool share_a_call(const tw_op *op, chance *from) {
   CHECK_OK(tw_set_num_threads(4));
   if (run_by_text(&by_text) != TW_OK) return false;
   CHECK_OK(run_by_plan(&by_plan, UINT32_MAX));
-  tw_parsed *parsed;
-  CHECK_OK(tw_parse(op, shared.keys, shared.values, shared.key_count, NULL, &parsed));
-  CHECK_OK(tw_plan_prepare(op, tw_parsed_params(parsed), shared.inputs, shared.input_count,
-                           &shared_plan));
-  tw_parsed_free(parsed);
+  CHECK_OK(prepare_plan(&shared, UINT32_MAX, &shared_plan));
   run_callers(repeat_shared_call, change_settings);
   tw_plan_free(shared_plan);
   return true;

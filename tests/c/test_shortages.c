@@ -86,10 +86,12 @@ static int64_t fail_each_thread(const random_call *call) {
   return started;
 }
 
-// Lays the first output over the last input, or else that input over it.
+// Lays the first output over the last input that is only read, or else that input over it.
 static void overlap(random_call *call) {
   if (!call->input_count) return;
-  tw_tensor *input = &call->inputs[call->input_count - 1];
+  int64_t last = call->input_count - 1;
+  while (last && inputs_with(call, TW_ARG_UPDATED) >> last & 1) last--;
+  tw_tensor *input = &call->inputs[last];
   if (!move_onto(call->from, call->outputs, input) && one_in(call->from, 2))
     move_onto(call->from, input, call->outputs);
 }

@@ -3,10 +3,12 @@
 Only `@pytest.mark.cpu_only(reason)`, beside a test or on its module, leaves one out.
 """
 
+import functools
+
 import pytest
 
 import pkg
-from tests.cuda.mirror import Mirror
+from tests.cuda.mirror import Mirror, call_on_gpu
 from tests.helpers import ROOT
 
 # tests/conftest.py collects these again as parts of this module, where its fixtures apply to them.
@@ -21,6 +23,11 @@ ADOPTED = [
 @pytest.fixture
 def binding(any_binding):
     return Mirror(any_binding)
+
+
+@pytest.fixture
+def invoke():
+    return functools.partial(call_on_gpu, pkg.invoke)
 
 
 @pytest.fixture

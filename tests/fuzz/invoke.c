@@ -59,7 +59,7 @@ static void draw_doubtful_call(random_call *call, chance *from, const tw_op *op)
 // Returns whether the outputs are still apart from each other.
 static bool overlap_outputs(random_call *call) {
   chance *from = call->from;
-  uint32_t hosts = 0;
+  uint32_t hosts = inputs_with(call, TW_ARG_UPDATED);
   bool are_apart = true;
   for (int64_t i = 0; i < call->output_count; i++) {
     if (i && one_in(from, 16)) {
@@ -128,7 +128,10 @@ static void compare_runs(random_call *call, tally *count) {
   const tw_status expected = explained(may_pack ? run_by_plan(&plain, fixed) : run_by_text(&plain));
 
   const uint64_t sum = checksum(from);
-  if (expected == TW_OK && !may_pack && pick(from, 2)) compare_new_results(call, &plain);
+  if (expected == TW_OK && !may_pack && pick(from, 2)) {
+    compare_new_results(call, &plain);
+    assign_outputs(call, &before);
+  }
   tw_set_num_threads(1 + (int32_t)pick(from, 3));
   tw_random_seed(1, 0);
   const tw_status status = explained(way == 3   ? run_by_plan(call, fixed)

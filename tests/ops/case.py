@@ -1,7 +1,8 @@
 """A `Case` says how to call an operator and what it must give.
 
 Each family lists its own as `CASES` in `tests/ops/<family>/cases.py`. Those files must not import
-`pkg`, as the C tests read them without it: their test functions use the `np` and `npx` fixtures.
+`pkg`, as the C tests read them without it: their test functions use the `np`, `npx` and `invoke`
+fixtures.
 """
 
 import importlib
@@ -19,12 +20,22 @@ def arrays_in(keywords):
     return {name: value for name, value in keywords.items() if isinstance(value, numpy.ndarray)}
 
 
+def inputs_in(keywords):
+    """(name, array) pairs, with one for each item of a variadic input, which is a list."""
+    return [
+        (name, item)
+        for name, value in keywords.items()
+        for item in (value if isinstance(value, list) else [value])
+        if isinstance(item, numpy.ndarray)
+    ]
+
+
 # ---- Rules for the dtype of a result
 
 
 def same_dtype(keywords):
     """The `dtype` keyword, or else the dtype of the first array."""
-    return keywords.get("dtype") or next(iter(arrays_in(keywords).values())).dtype.name
+    return keywords.get("dtype") or inputs_in(keywords)[0][1].dtype.name
 
 
 def float_dtype(keywords):
@@ -65,6 +76,22 @@ class Case(NamedTuple):
 
     def __str__(self):
         return f"{self.op} {self.label}".strip()
+
+    @property
+    def is_nameless(self):
+        """Then it gets the few tests of test_nameless_operators.py, in place of all the others."""
+        return self.op.startswith("_")
+
+
+def nameless(op, make, reference, label="", **fields):
+    """The case of an operator with no Python name. Its result has the dtype of the reference's."""
+
+    def quiet(**keywords):
+        with numpy.errstate(all="ignore"):
+            return reference(**keywords)
+
+    fields.setdefault("result_dtype", lambda keywords: quiet(**keywords).dtype.name)
+    return Case(op, make, quiet, label, **fields)
 
 
 # For an operator that does arithmetic on an array with axes.

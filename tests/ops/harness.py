@@ -9,7 +9,8 @@ from tests.ops.case import all_cases, arrays_in, values
 
 pytest.importorskip("ml_dtypes")  # which gives NumPy the name "bfloat16"
 
-CASES = all_cases()
+CASES = [case for case in all_cases() if not case.is_nameless]
+NAMELESS = [case for case in all_cases() if case.is_nameless]
 DEFINED = [case for case in CASES if case.sets_elements]
 SMALL = (3, 19)
 # Times the largest magnitude in a result, or 1. docs/python.md states these.
@@ -108,6 +109,21 @@ def assert_right(case, keywords, results):
     assert results[0].shape == expected[0].shape
     if case.sets_elements:
         assert_close(results[: len(expected)], expected)
+
+
+def assert_delivered(req, out, before, results):
+    if req == "add":
+        assert_close(out, [a + b for a, b in zip(before, results, strict=True)])
+    else:
+        assert_same(out, before if req == "null" else results)
+
+
+def overlapping(source, target, shift):
+    """A copy of `source`, and an array like `target` that starts `shift` bytes after it."""
+    memory = numpy.zeros(8 + max(source.nbytes, target.nbytes + shift), "uint8")
+    copy = numpy.ndarray(source.shape, source.dtype, memory, 8)
+    copy[...] = source
+    return copy, numpy.ndarray(target.shape, target.dtype, memory, 8 + shift)
 
 
 def assert_gradient_is_right(binding, case, keywords):

@@ -13,9 +13,11 @@ from tests.ops.case import Case, Draw, arrays_in, same_dtype, values
 from tests.ops.harness import (
     CASES,
     DEFINED,
+    NAMELESS,
     SMALL,
     as_list,
     assert_close,
+    assert_delivered,
     assert_gradient_is_right,
     assert_right,
     assert_same,
@@ -24,6 +26,7 @@ from tests.ops.harness import (
     for_each,
     forward,
     has_gradient,
+    overlapping,
 )
 
 ON_THE_CPUS_ISAS = pytest.mark.cpu_only("compares the CPU's instruction sets and threads")
@@ -33,7 +36,7 @@ ON_THE_CPUS_ISAS = pytest.mark.cpu_only("compares the CPU's instruction sets and
 def test_every_forward_operator_has_a_case():
     backward = {name for op in OPS.values() for name in (op.backward, op.recording)}
     needed = {name for name, op in OPS.items() if op.outputs or op.splits} - backward
-    assert {case.op for case in CASES} == needed, "see tests/ops/case.py"
+    assert {case.op for case in CASES + NAMELESS} == needed, "see tests/ops/case.py"
 
 
 @pytest.mark.cpu_only("tests/cuda/test_every_operator.py does the same in fewer calls")
@@ -148,13 +151,6 @@ def test_inputs_of_any_layout(binding, case):
         assert_same(run(stretched, arrays), run(lambda array: stretched(array).copy(), arrays))
 
 
-def assert_delivered(req, out, before, results):
-    if req == "add":
-        assert_close(out, [a + b for a, b in zip(before, results, strict=True)])
-    else:
-        assert_same(out, before if req == "null" else results)
-
-
 @for_each(CASES, repeats_calls=True)
 def test_every_req_into_any_layout(binding, case):
     layouts = itertools.cycle(LAYOUTS.values())
@@ -205,14 +201,6 @@ def test_numpy_scalars_are_taken_and_wrong_keywords_are_named(binding, case):
     for name, value in {"misspelt": 1, **wrong}.items():
         with pytest.raises(TypeError, match=f"^{case.op}.*{name}"):
             forward(binding, case, keywords | {name: value})
-
-
-def overlapping(source, target, shift):
-    """A copy of `source`, and an array like `target` that starts `shift` bytes after it."""
-    memory = numpy.zeros(8 + max(source.nbytes, target.nbytes + shift), "uint8")
-    copy = numpy.ndarray(source.shape, source.dtype, memory, 8)
-    copy[...] = source
-    return copy, numpy.ndarray(target.shape, target.dtype, memory, 8 + shift)
 
 
 @for_each((case for case in DEFINED if OPS[case.op].inputs), repeats_calls=True)

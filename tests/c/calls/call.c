@@ -22,15 +22,33 @@ void set_keyword(random_call *call, const char *name, const char *text) {
   call->values[place] = strcpy(keep(call->from, (int64_t)strlen(text) + 1), text);
 }
 
-void set_input(random_call *call, const char *name, tw_tensor tensor) {
-  const int64_t place = tw_arg_number(call->op, find_arg(call->op, name), TW_ARG_INPUT);
-  if (place >= 0) call->inputs[place] = tensor;
+// The argument that takes input `place`.
+static int64_t input_arg(const tw_op *op, int64_t place) {
+  place = twi_min(place, tw_op_number(op, TW_OP_INPUT_COUNT) - 1);
+  int64_t index = tw_op_number(op, TW_OP_ARG_COUNT) - 1;
+  while (index > 0 && tw_arg_number(op, index, TW_ARG_INPUT) != place) index--;
+  return index;
 }
 
 static const char *input_name(const tw_op *op, int64_t place) {
-  int64_t index = tw_op_number(op, TW_OP_ARG_COUNT) - 1;
-  while (index > 0 && tw_arg_number(op, index, TW_ARG_INPUT) != place) index--;
-  return tw_arg_text(op, index, TW_ARG_NAME);
+  return tw_arg_text(op, input_arg(op, place), TW_ARG_NAME);
+}
+
+uint32_t inputs_with(const random_call *call, int64_t flags) {
+  uint32_t bits = 0;
+  for (int32_t i = 0; i < call->input_count; i++) {
+    if (tw_arg_number(call->op, input_arg(call->op, i), TW_ARG_FLAGS) & flags) bits |= 1u << i;
+  }
+  return bits;
+}
+
+void set_input(random_call *call, const char *name, tw_tensor tensor) {
+  int64_t place = tw_arg_number(call->op, find_arg(call->op, name), TW_ARG_INPUT);
+  if (place < 0) return;
+  if (call->inputs[place].dtype && inputs_with(call, TW_ARG_VARIADIC) >> place & 1)
+    place = call->input_count++;
+  CHECK(place < MOST_INPUTS);
+  call->inputs[place] = tensor;
 }
 
 static random_call blank_call(chance *from, const tw_op *op) {
@@ -113,8 +131,10 @@ bool draw_outputs(random_call *call) {
 }
 
 void scatter_tensors(random_call *call) {
-  for (tw_tensor *input = call->inputs; input < call->inputs + call->input_count; input++) {
-    if (pick(call->from, 2)) *input = scattered_copy(call->from, input, true);
+  const uint32_t updated = inputs_with(call, TW_ARG_UPDATED);
+  for (int32_t i = 0; i < call->input_count; i++) {
+    if (pick(call->from, 2))
+      call->inputs[i] = scattered_copy(call->from, &call->inputs[i], !(updated >> i & 1));
   }
   for (tw_tensor *output = call->outputs; output < call->outputs + call->output_count; output++) {
     if (pick(call->from, 2)) *output = scattered_copy(call->from, output, false);
@@ -134,12 +154,18 @@ bool have_same_outputs(const random_call *a, const random_call *b) {
   for (int64_t i = 0; i < a->output_count; i++) {
     if (!have_same_elements(&a->outputs[i], &b->outputs[i])) return false;
   }
+  TWI_FOR_EACH_BIT(i, inputs_with(a, TW_ARG_UPDATED)) {
+    if (!have_same_elements(&a->inputs[i], &b->inputs[i])) return false;
+  }
   return true;
 }
 
 void assign_outputs(const random_call *target, const random_call *source) {
   for (int64_t i = 0; i < source->output_count; i++)
     assign(&target->outputs[i], &source->outputs[i]);
+  TWI_FOR_EACH_BIT(i, inputs_with(source, TW_ARG_UPDATED)) {
+    assign(&target->inputs[i], &source->inputs[i]);
+  }
 }
 
 static void print_sizes(const char *label, const int64_t *sizes, int32_t count) {
@@ -197,18 +223,37 @@ tw_status run_in_workspace(const random_call *call) {
   return status;
 }
 
-tw_status run_by_plan(const random_call *call, uint32_t fixed) {
-  const int64_t count = call->input_count;
-  tw_tensor early[MOST_INPUTS] = {0}, late[MOST_INPUTS] = {0};
-  for (int32_t i = 0; i < count; i++) (fixed >> i & 1 ? early : late)[i] = call->inputs[i];
+// Copies the inputs that the plan takes, or else those that it leaves, into their places.
+static void select_inputs(const random_call *call, uint32_t fixed, bool are_fixed,
+                          tw_tensor *inputs) {
+  fixed &= ~inputs_with(call, TW_ARG_UPDATED | TW_ARG_VARIADIC);
+  for (int32_t i = 0; i < call->input_count; i++) {
+    if ((fixed >> i & 1) == are_fixed) inputs[i] = call->inputs[i];
+  }
+}
+
+tw_status prepare_plan(const random_call *call, uint32_t fixed, tw_plan **plan) {
+  tw_tensor inputs[MOST_INPUTS] = {0};
+  select_inputs(call, fixed, true, inputs);
   tw_parsed *parsed;
   TWI_TRY(parse(call, &parsed));
-  const tw_context context = *tw_parsed_context(parsed);
-  tw_plan *plan;
-  tw_status status = tw_plan_prepare(call->op, tw_parsed_params(parsed), early, count, &plan);
+  const tw_status status =
+      tw_plan_prepare(call->op, tw_parsed_params(parsed), inputs, call->input_count, plan);
   tw_parsed_free(parsed);
-  if (status == TW_OK)
-    status = tw_plan_run(plan, late, count, call->outputs, call->output_count, &context);
+  return status;
+}
+
+tw_status run_plan(const random_call *call, uint32_t fixed, const tw_plan *plan) {
+  tw_tensor inputs[MOST_INPUTS] = {0};
+  select_inputs(call, fixed, false, inputs);
+  return tw_plan_run(plan, inputs, call->input_count, call->outputs, call->output_count,
+                     &call->context);
+}
+
+tw_status run_by_plan(const random_call *call, uint32_t fixed) {
+  tw_plan *plan;
+  TWI_TRY(prepare_plan(call, fixed, &plan));
+  const tw_status status = run_plan(call, fixed, plan);
   tw_plan_free(plan);
   return status;
 }

@@ -21,6 +21,9 @@ static inline const char *name_of(const tw_op *op) { return tw_op_text(op, TW_OP
 // Its index, or -1.
 int64_t find_arg(const tw_op *op, const char *name);
 
+// A bit for each of the call's inputs whose argument has one of these TW_ARG_ flags.
+uint32_t inputs_with(const random_call *call, int64_t flags);
+
 // Draws keywords and row-major inputs. Backward and recording forms follow from the forward one.
 random_call draw_call(chance *from, const tw_op *op);
 
@@ -33,15 +36,21 @@ void scatter_tensors(random_call *call);
 // The same call on row-major copies of its tensors.
 random_call dense_twin(const random_call *call);
 
+// To these two, an input that the operator updates is an output too.
 bool have_same_outputs(const random_call *a, const random_call *b);
 void assign_outputs(const random_call *target, const random_call *source);
 void print_call(const random_call *call);
 
-// The ways to make a call. The bits of `fixed` choose the inputs that the plan takes.
+// The ways to make a call. The bits of `fixed` choose the inputs that the plan takes, of
+// those that a plan can.
 tw_status run_by_text(const random_call *call);
 tw_status run_in_workspace(const random_call *call);
 tw_status run_by_plan(const random_call *call, uint32_t fixed);
 
-// These ignore a name that the operator does not have.
+// The two halves of run_by_plan.
+tw_status prepare_plan(const random_call *call, uint32_t fixed, tw_plan **plan);
+tw_status run_plan(const random_call *call, uint32_t fixed, const tw_plan *plan);
+
+// These ignore a name that the operator does not have. A variadic input gains one more tensor.
 void set_keyword(random_call *call, const char *name, const char *text);
 void set_input(random_call *call, const char *name, tw_tensor tensor);

@@ -5,6 +5,8 @@ A number is 8 little-endian bytes, and a text ends with a zero byte. Each call i
     operator, room, is_exact, sets_elements
     a count, and for each keyword: name, value
     a count, and for each array: name, dtype, ndim, sizes, a count, and that many elements
+
+A variadic input has its name once for each array.
 """
 
 import struct
@@ -13,7 +15,7 @@ from pathlib import Path
 
 import numpy
 
-from tests.ops.case import STREAM, Draw, all_cases, arrays_in, same_dtype
+from tests.ops.case import STREAM, Draw, all_cases, inputs_in, same_dtype
 
 # As in chance.h.
 SMALL_ROOMS, MEDIUM_ROOM, LARGE_ROOM = (8, 64, 64, 300, 300, 1000, 1000, 5000), 12_000, 300_000
@@ -32,12 +34,13 @@ def texts(*values):
 
 
 def encode(case, room, keywords):
-    arrays = arrays_in(keywords)
+    arrays = inputs_in(keywords)
     # The reader draws a stream of its own.
-    options = {key: value for key, value in keywords.items() if key not in {*arrays, *STREAM}}
+    others = {*dict(arrays), *STREAM}
+    options = {key: value for key, value in keywords.items() if key not in others}
     parts = [texts(case.op), numbers(room, case.exact, case.sets_elements, len(options))]
     parts += [*(texts(*option) for option in options.items()), numbers(len(arrays))]
-    for name, array in arrays.items():
+    for name, array in arrays:
         kept = array.ravel()[: None if array.dtype == "int64" else PERIOD]
         parts += [texts(name, array.dtype), numbers(array.ndim, *array.shape, kept.size)]
         parts.append(kept.tobytes())
@@ -45,8 +48,9 @@ def encode(case, room, keywords):
 
 
 def draw_dtype(case, rng):
-    is_any = rng.one_in(2 if case.result_dtype is same_dtype else 8)
-    return rng.choice([d for d in (OTHERS if is_any else FLOATS) if d not in case.refused])
+    is_any = rng.one_in(2 if case.result_dtype is same_dtype or case.is_nameless else 8)
+    taken = [d for d in (OTHERS if is_any else FLOATS) if d not in case.refused]
+    return rng.choice(taken or [d for d in OTHERS + FLOATS if d not in case.refused])
 
 
 def draw_shape(case, rng):
@@ -59,12 +63,14 @@ def draw_shape(case, rng):
 
 def samples(case, count):
     """`count` small calls if the case draws its options, fewer that it makes, and some large."""
+    count = max(count // 8, 64) if case.is_nameless else count
+    medium, large = (2, 1) if case.is_nameless else (12, max(count // 64, 4))
     for seed in range(count // 8):
         rooms = [SMALL_ROOMS[seed % len(SMALL_ROOMS)]]
         rooms += [MEDIUM_ROOM] * (seed < 4) + [LARGE_ROOM] * (seed < 2)
         for rng in (Draw(f"{case} {room} {seed}", room) for room in rooms):
             yield encode(case, rng.room, case.make(draw_shape(case, rng), draw_dtype(case, rng)))
-    rooms = SMALL_ROOMS * (count // 8) + (MEDIUM_ROOM,) * 12 + (LARGE_ROOM,) * max(count // 64, 4)
+    rooms = SMALL_ROOMS * (count // 8) + (MEDIUM_ROOM,) * medium + (LARGE_ROOM,) * large
     for seed, room in enumerate(rooms if case.draw else ()):
         rng = Draw(f"{case} {seed}", room)
         yield encode(case, room, case.draw(rng, draw_dtype(case, rng)))
