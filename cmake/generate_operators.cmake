@@ -50,7 +50,10 @@ void ${params_type}_init(${params_type} *params, size_t size) {
   list(TRANSFORM tensors REPLACE ".*\\*" "")
   list(LENGTH tensors count)
   list(JOIN tensors ", " names)
-  if(prototype MATCHES "\\*([a-z0-9_]+), const tw_tensor \\*([a-z0-9_]+), int64_t count")
+  if(prototype MATCHES "\\*([a-z0-9_]+), int64_t count, const tw_tensor \\*([a-z0-9_]+)")
+    # An array of inputs, and one output.
+    set(call "tw_run(&twi_op_${id}, params, ${CMAKE_MATCH_1}, count, ${CMAKE_MATCH_2}, ${CMAKE_MATCH_2} != NULL")
+  elseif(prototype MATCHES "\\*([a-z0-9_]+), const tw_tensor \\*([a-z0-9_]+), int64_t count")
     # One input, and an array of outputs.
     set(call "tw_run(&twi_op_${id}, params, ${CMAKE_MATCH_1}, ${CMAKE_MATCH_1} != NULL, ${CMAKE_MATCH_2}, count")
   elseif(count EQUAL 0)

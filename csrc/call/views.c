@@ -12,6 +12,14 @@ static void find_view(const twi_call *call, const twi_array *input, int64_t inde
   call->op->view(&call->step, index, view);
 }
 
+bool twi_view_needs_copy(const twi_call *call) {
+  const twi_array *input = &call->inputs[0];
+  if (!(call->op->flags & TW_OP_RESHAPES) || !input->strides) return false;
+  tw_view view;
+  find_view(call, input, 0, &view);
+  return !twi_reshaped_strides(input, view.shape, view.ndim, view.strides);
+}
+
 tw_status tw_views(const tw_op *op, const void *params, const tw_tensor *input, tw_view *views,
                    int64_t capacity, int64_t *count) {
   const int64_t started = twi_profile_start();
@@ -22,6 +30,11 @@ tw_status tw_views(const tw_op *op, const void *params, const tw_tensor *input, 
                     "tw_views needs an operator that makes views, and places for its results");
   }
   TWI_TRY(op->infer(&call));
+  if (twi_view_needs_copy(&call)) {
+    return TWI_FAIL(&call, TW_VALUE_ERROR,
+                    "%s has strides %s, which allow no view of that shape; tw_run can copy it",
+                    op->input_args[0]->name, twi_shape_text(input->strides, input->ndim).text);
+  }
   *count = call.output_count;
   for (int64_t i = 0; i < twi_min(capacity, *count); i++)
     find_view(&call, &call.inputs[0], i, &views[i]);
@@ -55,11 +68,11 @@ tw_status twi_infer_views(twi_call *call, tw_spec *specs, int64_t capacity, int6
   return TW_OK;
 }
 
-// Sets *staged_bytes to the size of the input if a target would overwrite it, else to 0.
+// Sets *staged_bytes to the size of the input if it must be copied first, else to 0.
 static tw_status check_targets(twi_call *call, const tw_tensor *targets, int64_t count,
                                int64_t *staged_bytes) {
-  *staged_bytes = 0;
   TWI_TRY(call->op->infer(call));
+  *staged_bytes = twi_view_needs_copy(call) ? twi_array_bytes(&call->inputs[0]) : 0;
   if (!targets) return TW_OK;
   if (count != call->output_count) return twi_refuse_output_count(call, call->output_count, count);
   for (int64_t i = 0; i < count; i++) {

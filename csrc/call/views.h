@@ -8,3 +8,6 @@ tw_status twi_infer_views(twi_call *call, tw_spec *specs, int64_t capacity, int6
 tw_status twi_copy_views(twi_call *call, const tw_tensor *targets, int64_t count);
 tw_status twi_views_workspace_bytes(twi_call *call, const tw_tensor *targets, int64_t count,
                                     int64_t *bytes);
+
+// After `infer`: whether the view exists only of a row-major copy of the input.
+bool twi_view_needs_copy(const twi_call *call);

@@ -362,6 +362,87 @@ tw_status tw_hsplit(const tw_cut_params *params, const tw_tensor *ary, const tw_
 tw_status tw_dsplit(const tw_cut_params *params, const tw_tensor *ary, const tw_tensor *pieces,
                     int64_t count, const tw_context *context);
 
+/* ---- Shapes ---------------------------------------------------------------------------------- */
+
+/* These follow NumPy, and are in the table as "_reshape" and so on. The first five make views: the
+ * functions here copy them, and tw_views describes them. */
+typedef struct tw_reshape_params {
+  uint32_t size;
+  uint32_t reserved;
+  tw_ints shape;
+} tw_reshape_params;
+
+void tw_reshape_params_init(tw_reshape_params *params, size_t size);
+/* One size may be -1, for what the others leave. */
+tw_status tw_reshape(const tw_reshape_params *params, const tw_tensor *a, const tw_tensor *out,
+                     const tw_context *context);
+tw_status tw_broadcast_to(const tw_reshape_params *params, const tw_tensor *array,
+                          const tw_tensor *out, const tw_context *context);
+
+typedef struct tw_transpose_params {
+  uint32_t size;
+  uint32_t reserved;
+  tw_ints axes; /* None reverses them */
+} tw_transpose_params;
+
+void tw_transpose_params_init(tw_transpose_params *params, size_t size);
+tw_status tw_transpose(const tw_transpose_params *params, const tw_tensor *a, const tw_tensor *out,
+                       const tw_context *context);
+
+/* Along axis i it keeps sizes[i] positions, from begin[i] on and step[i] apart. All must exist. */
+typedef struct tw_slice_params {
+  uint32_t size;
+  uint32_t reserved;
+  tw_ints begin;
+  tw_ints sizes; /* the keyword `size` */
+  tw_ints step;  /* None for 1 */
+} tw_slice_params;
+
+void tw_slice_params_init(tw_slice_params *params, size_t size);
+tw_status tw_slice(const tw_slice_params *params, const tw_tensor *a, const tw_tensor *out,
+                   const tw_context *context);
+
+typedef struct tw_sliding_window_params {
+  uint32_t size;
+  uint32_t reserved;
+  tw_ints window_shape;
+  tw_ints axis; /* None for all */
+} tw_sliding_window_params;
+
+void tw_sliding_window_params_init(tw_sliding_window_params *params, size_t size);
+tw_status tw_sliding_window_view(const tw_sliding_window_params *params, const tw_tensor *x,
+                                 const tw_tensor *out, const tw_context *context);
+
+typedef struct tw_concatenate_params {
+  uint32_t size;
+  uint32_t reserved;
+  int64_t axis;
+} tw_concatenate_params;
+
+void tw_concatenate_params_init(tw_concatenate_params *params, size_t size);
+/* Joins `count` arrays, in the dtype that NumPy promotes theirs to. */
+tw_status tw_concatenate(const tw_concatenate_params *params, const tw_tensor *arrays,
+                         int64_t count, const tw_tensor *out, const tw_context *context);
+
+enum {
+  TW_PAD_CONSTANT = 0,
+  TW_PAD_REFLECT = 1,
+  TW_PAD_EDGE = 2,
+  TW_PAD_WRAP = 3,
+  TW_PAD_SYMMETRIC = 4
+};
+
+typedef struct tw_pad_params {
+  uint32_t size;
+  int32_t mode;
+  tw_ints pad_width; /* at the start of each axis, and then at the end of each */
+  tw_scalar constant_values;
+} tw_pad_params;
+
+void tw_pad_params_init(tw_pad_params *params, size_t size);
+tw_status tw_pad(const tw_pad_params *params, const tw_tensor *array, const tw_tensor *out,
+                 const tw_context *context);
+
 /* ---- Pooling --------------------------------------------------------------------------------- */
 
 enum { TW_POOL_MAX = 0, TW_POOL_AVG = 1, TW_POOL_SUM = 2, TW_POOL_LP = 3 };
@@ -444,6 +525,52 @@ tw_status tw_scatter_nd(const tw_scatter_nd_params *params, const tw_tensor *dat
 tw_status tw_scatter_nd_backward(const tw_scatter_nd_params *params, const tw_tensor *data,
                                  const tw_tensor *indices, const tw_tensor *output_grad,
                                  const tw_tensor *data_grad, const tw_context *context);
+
+typedef struct tw_take_params {
+  uint32_t size;
+  uint32_t reserved;
+  int64_t axis; /* default TW_NO_INT, which flattens `a` */
+} tw_take_params;
+
+void tw_take_params_init(tw_take_params *params, size_t size);
+/* As NumPy's, and in the table as "_take". The indices are integers, and work as in gather. */
+tw_status tw_take(const tw_take_params *params, const tw_tensor *a, const tw_tensor *indices,
+                  const tw_tensor *out, const tw_context *context);
+
+typedef struct tw_embedding_params {
+  uint32_t size;
+  tw_dtype dtype; /* these three, unless they are None, must agree with `weight` */
+  int64_t input_dim;
+  int64_t output_dim;
+} tw_embedding_params;
+
+void tw_embedding_params_init(tw_embedding_params *params, size_t size);
+/* The rows of `weight` that `data` names, by indices that work as in gather. */
+tw_status tw_embedding(const tw_embedding_params *params, const tw_tensor *data,
+                       const tw_tensor *weight, const tw_tensor *out, const tw_context *context);
+/* It reads only the shape and dtype of `weight`. */
+tw_status tw_embedding_backward(const tw_embedding_params *params, const tw_tensor *data,
+                                const tw_tensor *weight, const tw_tensor *output_grad,
+                                const tw_tensor *weight_grad, const tw_context *context);
+
+enum { TW_PICK_RAISE = 0, TW_PICK_CLIP = 1, TW_PICK_WRAP = 2 };
+
+typedef struct tw_pick_params {
+  uint32_t size;
+  int32_t mode; /* with TW_PICK_RAISE, indices work as in gather */
+  int64_t axis; /* default -1 */
+  int32_t keepdims;
+  uint32_t reserved;
+} tw_pick_params;
+
+void tw_pick_params_init(tw_pick_params *params, size_t size);
+/* `index` has the shape of `data` without `axis`, or with a size of 1 there. */
+tw_status tw_pick(const tw_pick_params *params, const tw_tensor *data, const tw_tensor *index,
+                  const tw_tensor *out, const tw_context *context);
+/* It reads only the shape and dtype of `data`. */
+tw_status tw_pick_backward(const tw_pick_params *params, const tw_tensor *data,
+                           const tw_tensor *index, const tw_tensor *output_grad,
+                           const tw_tensor *data_grad, const tw_context *context);
 
 /* ---- Sparse to dense ------------------------------------------------------------------------- */
 
@@ -724,7 +851,8 @@ typedef struct tw_view {
   int64_t strides[TW_MAX_NDIM];
 } tw_view;
 
-/* Sets *count, and describes the first `capacity` views. It reads no data. */
+/* Sets *count, and describes the first `capacity` views. It reads no data. With TW_OP_RESHAPES it
+ * fails if the input's strides allow no such view, where tw_run still copies. */
 tw_status tw_views(const tw_op *op, const void *params, const tw_tensor *input, tw_view *views,
                    int64_t capacity, int64_t *count);
 /* The view as a tensor, which borrows its shape and strides. */
@@ -855,7 +983,8 @@ enum {                             /* bits of TW_OP_FLAGS */
        TW_OP_SPLITS = 1,           /* its outputs are slices of its input: see tw_bounds */
        TW_OP_USES_TRAINING = 2,    /* it reads context->training */
        TW_OP_OPTIONAL_OUTPUTS = 4, /* an absent output is not computed */
-       TW_OP_VIEWS = 8             /* its outputs are views of its input: see tw_views */
+       TW_OP_VIEWS = 8,            /* its outputs are views of its input: see tw_views */
+       TW_OP_RESHAPES = 16         /* its view is the input's elements in row-major order */
 };
 const char *tw_op_text(const tw_op *op, int32_t field);
 int64_t tw_op_number(const tw_op *op, int32_t field);

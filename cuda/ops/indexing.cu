@@ -1,4 +1,4 @@
-// gather_nd, scatter_nd and their gradients.
+// gather_nd, scatter_nd, embedding and their gradients.
 #include "ops/indexing.cuh"
 
 namespace twinops {
@@ -78,7 +78,7 @@ TWI_KERNEL_OF(kThreads) list_moves(Move *moves, const __grid_constant__ Slots sl
 }
 
 static Slots slots_of(const Run &run, const Job &job) {
-  return {Indices(job.inputs[INDICES]), Reporter(run), state_of<twi_indexing>(job)};
+  return {Indices(job.inputs[INDICES]), Reporter(run, "indices"), state_of<twi_indexing>(job)};
 }
 
 static const Number *find_winners(Run &run, const Slots &slots) {
@@ -120,8 +120,7 @@ static const Move *sorted_moves(Run &run, const Slots &slots) {
   return moves;
 }
 
-static void add_slices(Run &run, const Job &job, const twi_array &slices) {
-  const Slots slots = slots_of(run, job);
+static void add_slices(Run &run, const Job &job, const Slots &slots, const twi_array &slices) {
   add_in_order(run, job.outputs[0], slices, slots.indexing.slice, sorted_moves(run, slots),
                slots.indexing.count, false);
 }
@@ -129,8 +128,9 @@ static void add_slices(Run &run, const Job &job, const twi_array &slices) {
 void place_rows(Run &run, const twi_array &target, const twi_array &slices,
                 const twi_array &indices) {
   const int64_t rows = target.shape[0];
-  const Slots slots = {
-      Indices(indices), Reporter(run), {indices.count, rows, target.count / rows, 1, {rows}}};
+  const Slots slots = {Indices(indices),
+                       Reporter(run, "indices"),
+                       {indices.count, rows, target.count / rows, 1, {rows}}};
   move(run, slots, target, slices, false, find_winners(run, slots));
 }
 
@@ -140,12 +140,28 @@ TWI_GPU_KERNEL(gather_nd, 0) {
 
 TWI_GPU_KERNEL(gather_nd_backward, TWI_ADDS | TWI_WRITES_ANY_STRIDES | TWI_GPU_SCRATCH) {
   fill_array(run, job.outputs[0], 0, job.req);
-  if (twi_is_present(&job.inputs[OUTPUT_GRAD])) add_slices(run, job, job.inputs[OUTPUT_GRAD]);
+  const twi_array &head = job.inputs[OUTPUT_GRAD];
+  if (twi_is_present(&head)) add_slices(run, job, slots_of(run, job), head);
+}
+
+// An embedding is a gather whose indices come first.
+static Slots rows_of(const Run &run, const Job &job) {
+  return {Indices(job.inputs[0]), Reporter(run, "data"), state_of<twi_along>(job).indexing};
+}
+
+TWI_GPU_KERNEL(embedding, 0) {
+  move(run, rows_of(run, job), job.inputs[1], job.outputs[0], true, nullptr);
+}
+
+TWI_GPU_KERNEL(embedding_backward, TWI_ADDS | TWI_WRITES_ANY_STRIDES | TWI_GPU_SCRATCH) {
+  fill_array(run, job.outputs[0], 0, job.req);
+  const twi_array &head = job.inputs[OUTPUT_GRAD];
+  if (twi_is_present(&head)) add_slices(run, job, rows_of(run, job), head);
 }
 
 TWI_GPU_KERNEL(scatter_nd, TWI_ADDS | TWI_WRITES_ANY_STRIDES | TWI_GPU_SCRATCH) {
-  if (job.req == TW_REQ_ADD) return add_slices(run, job, job.inputs[DATA]);
   const Slots slots = slots_of(run, job);
+  if (job.req == TW_REQ_ADD) return add_slices(run, job, slots, job.inputs[DATA]);
   fill_array(run, job.outputs[0], 0, TW_REQ_WRITE);
   move(run, slots, job.outputs[0], job.inputs[DATA], false, find_winners(run, slots));
 }

@@ -17,10 +17,10 @@ static tw_status describe(const Fault &f) {
                        DEFERRED("the range from low to high is not finite for element %" PRId64),
                        f.place);
     case Problem::kIndex:
-      return host.fail(TW_INDEX_ERROR, f.subject,
-                       DEFERRED("indices holds %s, which is out of range for axis %" PRId64
-                                ", of size %" PRId64),
-                       value.text, f.place, f.limit);
+      return host.fail(
+          TW_INDEX_ERROR, f.subject,
+          DEFERRED("%s holds %s, which is out of range for axis %" PRId64 ", of size %" PRId64),
+          f.argument, value.text, f.place, f.limit);
     case Problem::kLength:
       return host.fail(
           TW_VALUE_ERROR, f.subject,

@@ -22,11 +22,12 @@ _error_kind = declare("tw_error_kind", ctypes.c_int32)
 OP_NAME, OP_MODULE, OP_HELP, OP_PARAMS_TYPE, OP_OUTPUTS, OP_ALIASES = range(6)
 OP_BACKWARD, OP_RECORDING = 6, 7
 OP_ARG_COUNT, OP_INPUT_COUNT, OP_PARAMS_SIZE, OP_FLAGS = range(4)
-OP_SPLITS, OP_USES_TRAINING, OP_OPTIONAL_OUTPUTS = 1, 2, 4
+OP_SPLITS, OP_USES_TRAINING, OP_OPTIONAL_OUTPUTS, OP_RESHAPES = 1, 2, 4, 16
 ARG_NAME, ARG_HELP, ARG_DEFAULT, ARG_CHOICES, ARG_FIELD = 0, 1, 2, 3, 5
 ARG_KIND, ARG_FLAGS, ARG_OFFSET, ARG_INPUT = range(4)
 ARG_REQUIRED, ARG_OPTIONAL, ARG_KEYWORD_ONLY, ARG_IN_CONTEXT = 1, 2, 4, 8
 ARG_SHAPE_ONLY, ARG_KEEP_DOUBLES = 32, 128
+ARG_VARIADIC = 256
 
 Function = Callable[..., Any]
 Values = dict[str, Any]  # arguments by name
@@ -122,7 +123,7 @@ class Op:
     outputs, aliases = _words(OP_OUTPUTS), _words(OP_ALIASES)
     backward, recording = _text(OP_BACKWARD), _text(OP_RECORDING)
     splits, uses_training = _flag(OP_SPLITS), _flag(OP_USES_TRAINING)
-    optional_outputs = _flag(OP_OPTIONAL_OUTPUTS)
+    optional_outputs, reshapes = _flag(OP_OPTIONAL_OUTPUTS), _flag(OP_RESHAPES)
     is_plan = False  # a plan's `args` are those that remain, and C takes no parameters for it
 
     def __init__(self, address: int) -> None:
@@ -150,6 +151,12 @@ class Op:
     @functools.cached_property
     def has_host_args(self) -> bool:
         return any(arg.kind is Kind.HOST for arg in self.args)
+
+    @functools.cached_property
+    def is_variadic(self) -> bool:
+        """Whether its last input stands for any number of arrays, which only `invoke` passes."""
+        flags = (_arg_number(self.address, arg.place, ARG_FLAGS) for arg in self.inputs)
+        return any(bits & ARG_VARIADIC for bits in flags)
 
     @property
     def input_count(self) -> int:

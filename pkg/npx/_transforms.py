@@ -15,9 +15,16 @@ _forward_of: "dict[Callable[..., Any], Forward]" = {}
 
 
 def infer(
-    op: Callable[..., Any], /, *args: Any, **kwargs: Any
+    op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any
 ) -> list[tuple[tuple[int, ...], numpy.dtype[Any]]]:
-    """The `(shape, dtype)` of each output of `op(*args, **kwargs)`, with nothing run."""
+    """The `(shape, dtype)` of each output of `op(*args, **kwargs)`, with nothing run.
+
+    An operator's name stands for the call `pkg.invoke(op, *args, **kwargs)`, with no `out`.
+    """
+    if isinstance(op, str):
+        from pkg.ffi.invoke_text import infer_text
+
+        return infer_text(op, args, kwargs)
     from pkg._transforms.inference import infer
     from pkg.ffi.call import Call
     from pkg.ffi.errors import call_as

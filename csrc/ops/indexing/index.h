@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cast.h"
+#include "math/lines.h"
 
 // one_hot truncates a float. Gather and scatter wrap a negative one and then truncate, as MXNet
 // does, which is to round it down.
@@ -46,3 +47,33 @@ typedef struct twi_indexing {
   int32_t axes;
   int64_t sizes[TW_MAX_NDIM];
 } twi_indexing;
+
+// Indices that point along one axis of a table, and select `count` elements from each line. As a
+// gather, `indexing` describes one outer position; its size is the bound that indices must keep.
+typedef struct twi_along {
+  twi_indexing indexing;
+  twi_lines table;
+  int64_t count;
+  int64_t strides[3];  // of a table that is not row-major, for the three sizes in `table`
+  int32_t axis, mode;  // one of the TW_PICK values
+} twi_along;
+
+// Where an index points. Only with TW_PICK_RAISE may that be out of range.
+TWI_SHARED int64_t twi_place_index(int64_t index, int64_t size, int32_t mode) {
+  if (mode == TW_PICK_CLIP) return twi_max(twi_min(index, size - 1), 0);
+  return twi_wrap_index(mode == TW_PICK_WRAP ? index % size : index, size);
+}
+
+// Clipping and wrapping take any index, but for one that twi_load_index may have had to replace.
+TWI_INLINE bool twi_needs_checking(tw_dtype indices, int32_t mode) {
+  return mode == TW_PICK_RAISE || twi_is_float(indices) ||
+         (indices == TW_UINT64 && mode == TW_PICK_WRAP);
+}
+
+// In bytes. Staging may have made the table row-major since it was described.
+TWI_INLINE void twi_along_steps(const twi_along *along, const twi_array *table, int64_t *steps) {
+  const int64_t size = twi_dtype_size(table->dtype), inner = along->table.inner;
+  steps[0] = size * (table->strides ? along->strides[0] : along->table.length * inner);
+  steps[1] = size * (table->strides ? along->strides[1] : inner);
+  steps[2] = size * (table->strides && inner > 1 ? along->strides[2] : 1);
+}

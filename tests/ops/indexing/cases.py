@@ -2,7 +2,7 @@ import math
 
 import numpy
 
-from tests.ops.case import Case, values
+from tests.ops.case import Case, nameless, values
 
 # ---- One-hot
 
@@ -77,6 +77,62 @@ def scattered(data, indices, shape, fill_value=0):
     return result[0]
 
 
+# ---- Along one axis
+
+
+def positions(shape, length):
+    """Of every sign, with duplicates."""
+    return numpy.random.default_rng(2).integers(-length, max(length, 1), shape)
+
+
+def take(shape, dtype):
+    if not shape:
+        return {"a": values(shape, dtype), "indices": numpy.array(0)}
+    return {"a": values(shape, dtype), "indices": positions(shape[1], shape[1]), "axis": 1}
+
+
+def draw_take(rng, dtype):
+    a = rng.values(rng.shape(least_ndim=1), dtype)
+    axis = None if rng.one_in(5) else rng.randrange(-a.ndim, a.ndim)
+    length = a.size if axis is None else a.shape[axis]
+    places = rng.shape(rng.randrange(3), rng.room * length // a.size)
+    return {"a": a, "indices": rng.integers(-length, length, places), "axis": axis}
+
+
+def embedding(shape, dtype):
+    if not shape:
+        return {"data": numpy.array(-1), "weight": values((3, 2), dtype)}
+    return {"data": positions((2, shape[0]), shape[0]), "weight": values(shape, dtype)}
+
+
+def draw_embedding(rng, dtype):
+    rows, width = shape = rng.shape(2)
+    data = rng.integers(-rows, rows, rng.shape(rng.randrange(3), rng.room // width))
+    sizes = {"input_dim": rows, "output_dim": width, "dtype": dtype} if rng.one_in(2) else {}
+    return {"data": data, "weight": rng.values(shape, dtype), **sizes}
+
+
+def pick(shape, dtype):
+    rows, width = shape
+    return {"data": values((rows + 1, width), dtype), "index": positions(width, rows), "axis": 0}
+
+
+def draw_pick(rng, dtype):
+    data, mode = rng.values(rng.shape(least_ndim=1), dtype), rng.pick("raise", "clip", "wrap")
+    axis = rng.randrange(-data.ndim, data.ndim)
+    reach = data.shape[axis] * (1 if mode == "raise" else 3)
+    index = rng.integers(-reach, reach, data.sum(axis, keepdims=rng.one_in(2)).shape)
+    return {"data": data, "index": index, "axis": axis, "mode": mode, "keepdims": rng.one_in(2)}
+
+
+def picked(data, index, axis=-1, mode="raise", keepdims=False):
+    length = data.shape[axis]
+    index = index.clip(0, length - 1) if mode == "clip" else index % length
+    index = index if index.ndim == data.ndim else numpy.expand_dims(index, axis)
+    result = numpy.take_along_axis(data, numpy.asarray(index), axis)
+    return result if keepdims else result.squeeze(axis)
+
+
 # ---- Sparse to dense
 
 
@@ -122,6 +178,15 @@ CASES = [
     Case("gather_nd", gather_rows, gathered, draw=draw_gather),
     Case("gather_nd", gather_elements, gathered, "of elements", takes_0d=False),
     Case("scatter_nd", scatter_rows, scattered, draw=draw_scatter),
+    nameless("_take", take, numpy.take, draw=draw_take),
+    Case(
+        "embedding",
+        embedding,
+        lambda data, weight, **sizes: weight[data],
+        result_dtype=lambda keywords: keywords["weight"].dtype.name,
+        draw=draw_embedding,
+    ),
+    Case("pick", pick, picked, draw=draw_pick, takes_0d=False),
     Case("_csr_to_dense", csr, from_csr, draw=draw_csr, takes_0d=False),
     Case("_row_sparse_to_dense", row_sparse, from_row_sparse, draw=draw_row_sparse, takes_0d=False),
 ]

@@ -6,6 +6,8 @@
 #include "ops/indexing/cpu/slot_map.h"
 #include "runtime/team.h"
 
+enum { TWI_SLICE_COST_BYTES = 32 };  // finding a slice costs about as much as moving this
+
 // Elements [first, first + count) of an array, by twi_load_index. For use inside cpu/ only.
 void TWI_ISA(twi_read_indices)(int64_t *values, const twi_array *indices, int64_t first,
                                int64_t count, twi_rounding rounding);
@@ -42,6 +44,16 @@ typedef tw_status twi_scatter_kernel(twi_team *team, const twi_indexing *indexin
                                      const twi_array *indices, const twi_array *table,
                                      const twi_array *slices, int32_t req, char *scratch);
 TWI_DECLARE_KERNEL(twi_scatter_kernel, twi_cpu_scatter);
+
+// slices[o, i, j] becomes table[o, indices[i], j].
+typedef tw_status twi_take_kernel(twi_team *team, const twi_along *along, const twi_array *indices,
+                                  const twi_array *table, const twi_array *slices);
+TWI_DECLARE_KERNEL(twi_take_kernel, twi_cpu_take);
+
+// picked[o, i, j] becomes table[o, indices[o, i, j], j] or, with `puts`, is added to that.
+typedef tw_status twi_pick_kernel(twi_team *team, const twi_along *along, const twi_array *indices,
+                                  const twi_array *table, const twi_array *picked, bool puts);
+TWI_DECLARE_KERNEL(twi_pick_kernel, twi_cpu_pick);
 
 // Half floats, and float32 slots that are hit often, are added up in float64. If the average slot
 // is such a one, that is done in a copy of the table; otherwise a map says which slots have a sum.

@@ -2,129 +2,16 @@
 #include "cpu/copy.h"
 #include "cpu/fill.h"
 #include "cpu/row.h"
-#include "cpu/simd.h"
 #include "math/layout.h"
 #include "ops/indexing/cpu/indexing.h"
+#include "ops/indexing/cpu/runs.h"
 
 enum {
-  SLICE_COST_BYTES = 32,  // finding a slice costs about as much as moving this
   SHARED_SLICE_BYTES =
       128,  // from here on it pays for each thread of a scatter to read every index
   LARGE_SLICE_BYTES = 4 * TWI_CHUNK_BYTES,  // from here on the threads share each slice
   ROUND_CHUNKS = 32,                        // that a scatter moves between checks for an interrupt
-  LOOK_AHEAD = 4,  // slices, since the processor cannot guess where the next one is
 };
-
-// ---- Moving runs
-
-// Run i of the target, which starts to[i] bytes into it, gets the one from[i] bytes into the
-// source.
-typedef struct moves {
-  char *target;
-  const char *source;
-  const int64_t *to, *from;
-  int64_t count;
-} moves;
-
-// For runs of `unit` to twice `unit` bytes, as one or two moves of that constant size.
-TWI_INLINE void copy_short(int64_t unit, moves m, int64_t bytes) {
-  if (bytes == unit) {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < m.count; i++)
-      memcpy(m.target + m.to[i], m.source + m.from[i], (size_t)unit);
-    return;
-  }
-  for (int64_t i = 0; i < m.count; i++) {
-    char *to = m.target + m.to[i];
-    const char *from = m.source + m.from[i];
-    memcpy(to, from, (size_t)unit);
-    memcpy(to + bytes - unit, from + bytes - unit, (size_t)unit);
-  }
-}
-
-TWI_INLINE void look_ahead(moves m, int64_t i, int64_t bytes) {
-  if (i + LOOK_AHEAD >= m.count) return;
-  for (int64_t at = 0; at < twi_min(bytes, 8 * TWI_CACHE_LINE); at += TWI_CACHE_LINE) {
-    __builtin_prefetch(m.source + m.from[i + LOOK_AHEAD] + at);
-    __builtin_prefetch(m.target + m.to[i + LOOK_AHEAD] + at);
-  }
-}
-
-static void copy_runs(moves m, int64_t bytes) {
-  switch (63 - __builtin_clzll((uint64_t)bytes)) {
-    case 0: copy_short(1, m, 1); return;
-    case 1: copy_short(2, m, bytes); return;
-    case 2: copy_short(4, m, bytes); return;
-    case 3: copy_short(8, m, bytes); return;
-    case 4: copy_short(16, m, bytes); return;
-    case 5: copy_short(32, m, bytes); return;
-    default: break;
-  }
-  for (int64_t i = 0; i < m.count; i++) {
-    char *to = m.target + m.to[i];
-    const char *from = m.source + m.from[i];
-    look_ahead(m, i, bytes);
-    for (int64_t at = 0; at < bytes - V_BYTES; at += V_BYTES)
-      v_store_bits(to + at, v_load_bits(from + at));
-    v_store_bits(to + bytes - V_BYTES, v_load_bits(from + bytes - V_BYTES));
-  }
-}
-
-TWI_INLINE void add_elements(tw_dtype to, tw_dtype from, moves m) {
-  for (int64_t i = 0; i < m.count; i++) {
-    uint64_t term;
-    twi_cast(&term, to, m.source + m.from[i], from);
-    twi_accumulate(m.target + m.to[i], &term, to);
-  }
-}
-
-// False if the dtypes are not among those that counts and gradients usually have.
-static bool add_common_elements(tw_dtype to, tw_dtype from, moves m) {
-  if (to == TW_FLOAT64 && from == TW_FLOAT32) {
-    add_elements(TW_FLOAT64, TW_FLOAT32, m);
-    return true;
-  }
-  switch (to == from ? to : TW_NO_DTYPE) {
-    case TW_FLOAT32: add_elements(TW_FLOAT32, TW_FLOAT32, m); return true;
-    case TW_FLOAT64: add_elements(TW_FLOAT64, TW_FLOAT64, m); return true;
-    case TW_INT32: add_elements(TW_INT32, TW_INT32, m); return true;
-    case TW_INT64: add_elements(TW_INT64, TW_INT64, m); return true;
-    default: return false;
-  }
-}
-
-TWI_INLINE void add_floats_to_doubles(double *restrict sums, const char *terms, int64_t count) {
-  for (int64_t i = 0; i < count; i++) sums[i] += twi_load_f32(terms + i * (int64_t)sizeof(float));
-}
-
-// The runs are like `target` and `source`, moved on by their offsets, and have `length` elements.
-TWI_INLINE void move_runs(twi_row target, const int64_t *to, twi_row source, const int64_t *from,
-                          int64_t count, int64_t length, bool adds) {
-  const moves m = {target.data, source.data, to, from, count};
-  const int64_t size = twi_dtype_size(target.dtype);
-  const bool is_plain = target.dtype == source.dtype && target.step == size && source.step == size;
-  if (is_plain && !adds) {
-    copy_runs(m, length * size);
-    return;
-  }
-  if (adds && length == 1 && add_common_elements(target.dtype, source.dtype, m)) return;
-  // Such a target is always the sums of a scatter, which are dense.
-  const bool widens = adds && target.dtype == TW_FLOAT64 && source.dtype == TW_FLOAT32 &&
-                      source.step == sizeof(float);
-  for (int64_t i = 0; i < count; i++) {
-    if (widens) {
-      look_ahead(m, i, length * source.step);
-      add_floats_to_doubles((double *)(target.data + to[i]), source.data + from[i], length);
-    } else if (is_plain) {
-      look_ahead(m, i, length * size);
-      TWI_ISA(twi_add_row)(target.data + to[i], source.data + from[i], target.dtype, length);
-    } else {
-      TWI_ISA(twi_transfer_row)((twi_row){target.data + to[i], target.step, target.dtype},
-                                (twi_row){source.data + from[i], source.step, source.dtype}, length,
-                                adds ? TWI_ACCUMULATE : TWI_STORE);
-    }
-  }
-}
 
 // ---- Moving slices
 
@@ -179,7 +66,7 @@ static int64_t start_job(move_job *job, twi_team *team, const twi_indexing *inde
     twi_layout_init(&job->slice, &slice, &slice, 1);
     twi_layout_merge(&job->slice, 1);
   }
-  return TWI_CHUNK_BYTES / (indexing->slice * size + SLICE_COST_BYTES) + 1;
+  return TWI_CHUNK_BYTES / (indexing->slice * size + TWI_SLICE_COST_BYTES) + 1;
 }
 
 // The run of the first slice that starts with element `first`, where the cursor is in the table.
@@ -197,8 +84,8 @@ static void move_slices(move_job *job, const twi_array *target, const int64_t *t
   twi_cursor cursor;
   twi_cursor_start(&cursor, &job->slice, 1, 0);
   for (int64_t first = 0; count && !job->team && first < job->indexing->slice; first += length) {
-    move_runs(run_at(target, &cursor, first), to, run_at(source, &cursor, first), from, count,
-              length, adds);
+    TWI_ISA(twi_move_runs)(run_at(target, &cursor, first), to, run_at(source, &cursor, first), from,
+                           count, length, adds);
     twi_cursor_advance(&cursor, 1, length);
   }
   for (int64_t i = 0; job->team && i < count && !job->status; i++) {
@@ -232,11 +119,6 @@ static void find_offsets(int64_t *offsets, const twi_indexing *indexing, const t
   if (!indexing->axes) memset(offsets, 0, (size_t)count * sizeof *offsets);
 }
 
-// For neighbouring slices of `bytes` each.
-static void list_offsets(int64_t *offsets, int64_t bytes, int64_t first, int64_t count) {
-  for (int64_t i = 0, offset = first * bytes; i < count; i++, offset += bytes) offsets[i] = offset;
-}
-
 static int64_t slice_bytes(const move_job *job, const twi_array *array) {
   return job->indexing->slice * twi_dtype_size(array->dtype);
 }
@@ -253,7 +135,7 @@ static void gather_chunk(void *argument, int64_t begin, int64_t end, int32_t wor
     // Unlike a load, a prefetch that misses does not hold up those behind it.
     for (int64_t i = 0; job->indexing->slice == 1 && i < count; i++)
       __builtin_prefetch(job->table->data + from[i], 0, 2);
-    list_offsets(to, slice_bytes(job, job->slices), begin, count);
+    twi_list_offsets(to, slice_bytes(job, job->slices), begin, count);
     move_slices(job, job->slices, to, job->table, from, count, job->adds);
   }
 }
@@ -315,7 +197,7 @@ static void scatter_share(void *argument, int64_t begin, int64_t end, int32_t wo
   for (int64_t first = job->first; first < job->end; first += TWI_BLOCK) {
     const int64_t count = twi_min(TWI_BLOCK, job->end - first);
     find_offsets(to, job->indexing, job->indices, job->steps, first, count);
-    list_offsets(from, slice_bytes(job, job->slices), first, count);
+    twi_list_offsets(from, slice_bytes(job, job->slices), first, count);
     if (map.capacity) count_hits(job, to, first, count, begin, end);
     int64_t own = end - begin == twi_bucket_count(map) ? count : 0;
     for (int64_t i = own; i < count; i++) {
@@ -337,7 +219,7 @@ static void store_sums(void *argument, int64_t begin, int64_t end, int32_t worke
   for (; begin < end; begin += AT_ONCE) {
     const int64_t count = twi_min(AT_ONCE, end - begin);
     for (int64_t i = 0; i < count; i++) in_table[i] = job->map_memory.entries[begin + i].key;
-    list_offsets(in_sums, slice_bytes(job, &job->sums), begin, count);
+    twi_list_offsets(in_sums, slice_bytes(job, &job->sums), begin, count);
     move_slices(job, &job->sums, in_sums, job->table, in_table, count, true);
     move_slices(job, job->table, in_table, &job->sums, in_sums, count, false);
   }
@@ -430,8 +312,8 @@ static void place_entries(const csr_job *job, twi_row row, int64_t first, int64_
   for (; first < end; first += TWI_BLOCK) {
     const int64_t count = twi_min(TWI_BLOCK, end - first);
     find_offsets(to, &job->in_row, job->indices, &row.step, first, count);
-    list_offsets(from, adds ? row.step : 0, first, count);
-    move_runs(row, to, source, from, count, 1, adds);
+    twi_list_offsets(from, adds ? row.step : 0, first, count);
+    TWI_ISA(twi_move_runs)(row, to, source, from, count, 1, adds);
   }
 }
 
@@ -454,6 +336,6 @@ tw_status TWI_ISA(twi_cpu_place_csr)(twi_team *team, const twi_array *out, const
                                      uint64_t bits) {
   const int64_t rows = out->shape[0], columns = out->shape[1];
   csr_job job = {out, data, indices, indptr, {indices->count, columns, 1, 1, {columns}}, !bits};
-  const int64_t chunk = TWI_CHUNK_BYTES / SLICE_COST_BYTES / (data->count / rows + 8) + 1;
+  const int64_t chunk = TWI_CHUNK_BYTES / TWI_SLICE_COST_BYTES / (data->count / rows + 8) + 1;
   return twi_parallel_for(team, rows, chunk, place_rows, &job);
 }

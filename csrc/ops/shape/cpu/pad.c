@@ -1,0 +1,90 @@
+// Padding: each row of the result is a few runs of one row of the input.
+#include "base/cast.h"
+#include "call/step.h"
+#include "cpu/copy.h"
+#include "cpu/fill.h"
+#include "cpu/row.h"
+#include "ops/shape/padding.h"
+
+TWI_DECLARE_KERNEL(twi_kernel, twi_cpu_pad);
+
+typedef struct pad_job {
+  const twi_padding *padding;
+  char *target, *source;
+  tw_dtype dtype;
+  int64_t unit_bytes;
+} pad_job;
+
+TWI_INLINE void move_units(char *target, const char *source, twi_pad_run run, int64_t bytes) {
+  for (int64_t i = 0; i < run.count; i++)
+    memcpy(target + i * bytes, source + i * run.step * bytes, (size_t)bytes);
+}
+
+TWI_INLINE void write_run(const pad_job *job, char *target, char *row, twi_pad_run run) {
+  const int64_t size = twi_dtype_size(job->dtype), bytes = job->unit_bytes;
+  if (run.source < 0) {
+    TWI_ISA(twi_fill_row)(target, job->padding->value, size, run.count * job->padding->unit, false);
+    return;
+  }
+  char *source = row + run.source * bytes;
+  if (run.step == 1) {
+    memcpy(target, source, (size_t)(run.count * bytes));
+  } else if (bytes == size && (size != 4 || run.count >= TWI_SHORT_ROW)) {
+    TWI_ISA(twi_transfer_row)((twi_row){target, size, job->dtype},
+                              (twi_row){source, run.step * size, job->dtype}, run.count, TWI_STORE);
+  } else if (bytes == 4) {
+    move_units(target, source, run, 4);
+  } else {
+    move_units(target, source, run, bytes);
+  }
+}
+
+// The input's row that a row of the result repeats, or NULL if it is all a constant pad.
+TWI_INLINE char *find_row(const pad_job *job, const int64_t *positions) {
+  const twi_padding *padding = job->padding;
+  int64_t row = 0;
+  for (int32_t i = padding->rank - 1; i > 0; i--) {
+    const int64_t source = twi_pad_run_at(padding->axes[i], padding->mode, positions[i]).source;
+    if (source < 0) return NULL;
+    row = row * padding->axes[i].length + source;
+  }
+  return job->source + row * padding->axes[0].length * job->unit_bytes;
+}
+
+static void pad_units(void *argument, int64_t begin, int64_t end, int32_t worker) {
+  (void)worker;
+  const pad_job job = *(const pad_job *)argument;
+  const twi_padding *padding = job.padding;
+  const twi_padded_axis along = padding->axes[0];
+  int64_t positions[TWI_MOST_PADDED_AXES], rest = begin;
+  positions[0] = 0;
+  for (int32_t i = 0; i < padding->rank; i++) {
+    positions[i] = rest ? rest % padding->axes[i].padded : 0;
+    if (rest) rest /= padding->axes[i].padded;
+  }
+  for (int64_t at = positions[0]; begin < end; at = 0) {
+    char *row = find_row(&job, positions);
+    for (const int64_t stop = twi_min(along.padded, at + end - begin); at < stop;) {
+      twi_pad_run run = row ? twi_pad_run_at(along, padding->mode, at) : (twi_pad_run){-1, 0, stop};
+      run.count = twi_min(run.count, stop - at);
+      write_run(&job, job.target + begin * job.unit_bytes, row, run);
+      at += run.count;
+      begin += run.count;
+    }
+    for (int32_t i = 1; i < padding->rank && ++positions[i] == padding->axes[i].padded; i++)
+      positions[i] = 0;
+  }
+}
+
+tw_status TWI_ISA(twi_cpu_pad)(twi_run *run) {
+  const twi_padding *padding = TWI_STATE_OF(run, twi_padding);
+  const twi_array *input = run->inputs, *output = run->outputs;
+  if (!input->count) return TWI_ISA(twi_cpu_fill)(&run->team, output, padding->value, TW_REQ_WRITE);
+  if (!padding->rank) return twi_copy_or_clear(run, output, input);
+  pad_job job = {padding, output->data, input->data, input->dtype,
+                 padding->unit * twi_dtype_size(input->dtype)};
+  const int64_t units = padding->rows * padding->axes[0].padded;
+  const bool is_small = twi_array_bytes(output) <= TWI_CHUNK_BYTES;
+  return twi_parallel_for(&run->team, units,
+                          is_small ? units : TWI_CHUNK_BYTES / job.unit_bytes + 1, pad_units, &job);
+}
