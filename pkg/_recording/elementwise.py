@@ -144,7 +144,9 @@ def call_ufunc(ufunc: numpy.ufunc, method: str, inputs: Any, options: dict[str, 
         copyto(out, value, casting, mask)
         return out
     if mask is not True:
-        raise refusal(f"{ufunc.__name__} with where= and no out= leaves elements unset: use np.where")
+        raise refusal(
+            f"{ufunc.__name__} with where= and no out= leaves elements unset: use np.where"
+        )
     return value
 
 
@@ -218,7 +220,9 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
         limit = given[0] if given[0] is not None else given[1]
         if type(limit) is int and a.dtype.kind in "iu":
             info = numpy.iinfo(a.dtype)
-            limit = None if (limit < info.min if name == "_maximum" else limit > info.max) else limit
+            limit = (
+                None if (limit < info.min if name == "_maximum" else limit > info.max) else limit
+            )
         if limit is not None:
             limits.append((name, operand(limit)))
     operands = [a, *(limit for _, limit in limits)]

@@ -89,7 +89,9 @@ def _parse(key: Any, sizes: Shape) -> _Key:
             if item is not ...:
                 if item.dtype == bool and item.shape != covered:
                     raise IndexError(f"a mask of shape {item.shape} does not match {covered}")
-                arrays.update(enumerate(item.nonzero() if item.dtype == bool else [item], len(shape)))
+                arrays.update(
+                    enumerate(item.nonzero() if item.dtype == bool else [item], len(shape))
+                )
                 advanced.append(place)
             ranges += map(range, covered)
             shape += covered
@@ -161,7 +163,9 @@ def _setitem(array: Placeholder, given: Any, value: Any) -> None:
     elif not (key := _parse(given, array.shape)).arrays:
         assign(_basic_view(array, key), value)
     elif holds_placeholder(given):
-        raise refusal("a write at recorded indices cannot be recorded: use npx.scatter_nd or np.where")
+        raise refusal(
+            "a write at recorded indices cannot be recorded: use npx.scatter_nd or np.where"
+        )
     else:
         part = as_tensor(whole.graph, value, array.dtype)
         array._variable.write(tensors.scattered(whole, given, part))
@@ -199,10 +203,15 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Placeholder:
     a = numpy.moveaxis(a, (axis1, axis2), (-2, -1))
     *batch, rows, columns = a.shape
-    start, count = max(offset, -offset * columns), min(rows + min(offset, 0), columns - max(offset, 0))
+    start, count = (
+        max(offset, -offset * columns),
+        min(rows + min(offset, 0), columns - max(offset, 0)),
+    )
     span = range(start, start + count * (columns + 1), columns + 1)
     flat = [*batch, rows * columns]
-    return view(a, lambda t: tensors.sliced_along(tensors.reshaped(t, flat), len(batch), span), None)
+    return view(
+        a, lambda t: tensors.sliced_along(tensors.reshaped(t, flat), len(batch), span), None
+    )
 
 
 @lowers(numpy.trace)

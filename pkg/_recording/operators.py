@@ -45,7 +45,7 @@ def _add(graph: Graph, op: Op, words: list[bytes], operands: list[Any]) -> list[
         )
     inputs = tuple(None if value is None else as_tensor(graph, value) for value in operands)
     results = graph.add_step(op, tuple(words), inputs)
-    if op.makes_views and type(operands[0]) is Placeholder:
+    if op.reshapes and type(operands[0]) is Placeholder:
         return [view_or_copy(operands[0], tensor) for tensor in results]
     return [*map(Placeholder, results)]
 
@@ -186,7 +186,9 @@ def intercept(call: Call, op: Op, values: Values) -> Any:
     if given and given[0] is not None:  # as in C, `out` supplies what is not given
         for name in {"dtype", "shape"} & values.keys():
             values[name] = getattr(given[0], name) if values[name] is None else values[name]
-    record = _split if op.splits else _MAKERS.get(op.name, _fill if op.module == "np" else _operator)
+    record = (
+        _split if op.splits else _MAKERS.get(op.name, _fill if op.module == "np" else _operator)
+    )
     results = record(call, op, values, graph)
     if out is not None:
         results = _deliver(op, results, given, reqs)

@@ -100,7 +100,9 @@ class Placeholder:
     """An array of which only the shape and dtype are known. What is done to it is recorded."""
 
     __slots__ = ("_dtype", "_form", "_shape", "_variable")
-    __array_priority__ = 1000  # above that of masked and sparse arrays, so as to refuse them by name
+    __array_priority__ = (
+        1000  # above that of masked and sparse arrays, so as to refuse them by name
+    )
     __hash__ = None  # type: ignore[assignment]
     device = "cpu"
 
@@ -198,12 +200,21 @@ class Placeholder:
             raise self._needs_value("round()", "use np.round")
         return numpy.round(self, ndigits)
 
-    __bool__ = _needs_value("a branch, or bool(),", "choose with np.where, np.maximum or np.minimum")
-    __float__, __complex__ = _needs_value("float(), or a `math` function,"), _needs_value("complex()")
+    __bool__ = _needs_value(
+        "a branch, or bool(),", "choose with np.where, np.maximum or np.minimum"
+    )
+    __float__, __complex__ = (
+        _needs_value("float(), or a `math` function,"),
+        _needs_value("complex()"),
+    )
     __int__, __trunc__ = _needs_value("int()"), _needs_value("math.trunc")
     __index__ = _needs_value("a size, an axis, a slice or a list's index")
     __contains__, __reduce_ex__ = _needs_value("`in`"), _needs_value("pickling")
-    item, tolist, tobytes = _needs_value("item()"), _needs_value("tolist()"), _needs_value("tobytes()")
+    item, tolist, tobytes = (
+        _needs_value("item()"),
+        _needs_value("tolist()"),
+        _needs_value("tobytes()"),
+    )
 
     # ---- Operators
 

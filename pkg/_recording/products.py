@@ -65,7 +65,9 @@ def _spell_out(subscripts: str, arrays: list[Any]) -> tuple[list[str], str]:
     given, arrow, output = subscripts.replace(" ", "").partition("->")
     terms = given.split(",")
     spare = "".join(letter for letter in string.ascii_letters if letter not in subscripts)
-    hidden = [array.ndim - len(t.replace("...", "")) for t, array in zip(terms, arrays, strict=True)]
+    hidden = [
+        array.ndim - len(t.replace("...", "")) for t, array in zip(terms, arrays, strict=True)
+    ]
     if not arrow:
         output = "..." + "".join(sorted(c for c in given if c.isalpha() and given.count(c) == 1))
     terms = [t.replace("...", spare[:n][::-1]) for t, n in zip(terms, hidden, strict=True)]

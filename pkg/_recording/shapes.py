@@ -95,7 +95,9 @@ def _permuting(function: Function) -> None:
         probe = numpy.ndarray((1,) * a.ndim, "u1", bytes(1), 0, tuple(range(a.ndim)))
         axes = function(probe, *args, **kwargs).strides
         back = sorted(range(a.ndim), key=axes.__getitem__)
-        return view(a, lambda t: tensors.transposed(t, axes), lambda _, t: tensors.transposed(t, back))
+        return view(
+            a, lambda t: tensors.transposed(t, axes), lambda _, t: tensors.transposed(t, back)
+        )
 
     lowers(function)(lowering)
 
@@ -161,7 +163,9 @@ def _split(function: Function, ary: Any, indices_or_sections: Any, **axis: Any) 
 
 def _splitting(function: Function) -> None:
     lowers(function)(
-        lambda ary, indices_or_sections, axis=0: _split(function, ary, indices_or_sections, axis=axis)
+        lambda ary, indices_or_sections, axis=0: _split(
+            function, ary, indices_or_sections, axis=axis
+        )
     )
 
 
@@ -293,10 +297,6 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
         raise refusal(f"numpy.pad cannot be recorded with mode={mode!r} and options {options}")
     if not widths.any():
         return as_array(array).copy()
-    if mode == "symmetric":
-        for axis, pair in enumerate(widths):
-            array = array.take(numpy.pad(numpy.arange(array.shape[axis]), pair, mode), axis)
-        return array
     if type(values := values.astype(array.dtype)) is Placeholder or values.size > 1:
         return _pad_sides(array, widths.tolist(), values)
     fill = {"constant_values": values.item()} if mode == "constant" else {}

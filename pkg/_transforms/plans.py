@@ -113,7 +113,12 @@ def _function_of_plan(binding: Binding, op: Op, plain: Values) -> tuple[Function
 
     def convert(*args: Any, **kwargs: Any) -> Any:
         values = bind(*args, **kwargs)
-        if op.has_host_args or any(values.pop(arg.name) is not arg.default for arg in late):
+        is_recording = bool(slow_path.interceptors)  # a program packs the arrays for itself
+        if (
+            is_recording
+            or op.has_host_args
+            or any(values.pop(arg.name) is not arg.default for arg in late)
+        ):
             return binding.function(op)(**kept, **bind(*args, **kwargs))
         return call_as(op.name, Call(function_of), planned, values)
 

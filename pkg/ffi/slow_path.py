@@ -5,6 +5,7 @@ or raises.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from pkg._arrays import outputs
@@ -17,6 +18,10 @@ from pkg.ffi.numpy_options import choose
 from pkg.ffi.values import plain_reqs
 
 _binder_of = functools.cache(codegen.define_binder)
+
+# One for each function that is being recorded. Any of them takes every call that has a placeholder,
+# and gives NotImplemented for the others.
+interceptors: list[Callable[[Call, Op, Values], Any]] = []
 
 
 def bind_arguments(op: Op, args: tuple[Any, ...], kwargs: Values) -> Values:
@@ -46,10 +51,17 @@ def run(call: Call, op: Op, values: Values) -> Any:
     return given if op.splits else tuple(given) if isinstance(out, tuple | list) else out
 
 
+def _record_or_run(call: Call, op: Op, values: Values) -> Any:
+    for intercept in interceptors[:1]:
+        if (recorded := intercept(call, op, values)) is not NotImplemented:
+            return recorded
+    return run(call, op, values)
+
+
 def _infer(call: Call, op: Op, values: Values) -> Any:
     return call.infer(op, call.plain(op, values))
 
 
 def make_handler(call: Call, op: Op, infers: bool) -> Function:
-    act = _infer if infers else run
+    act = _infer if infers else _record_or_run
     return lambda *args, **kwargs: call_as(op.name, act, call, op, bind_arguments(op, args, kwargs))
