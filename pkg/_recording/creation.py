@@ -1,4 +1,4 @@
-"""New arrays that a recorded function can write to: copies, the `_like`s, and those with `like=`."""
+"""New arrays that a recorded function can write to: copies, `_like`s, and those with `like=`."""
 
 from typing import Any
 

@@ -1,7 +1,8 @@
 """What a recording holds: inputs, constants and steps. Its tensors never change."""
 
 import functools
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -80,6 +81,10 @@ class Graph:
         self.inputs.append(tensor := Tensor(self, shape, held_dtype(dtype)))
         tensor.name = name
         return tensor
+
+    def tensors(self) -> Iterator[Tensor]:
+        """The inputs and the steps' results."""
+        return itertools.chain(self.inputs, *(step.results for step in self.steps))
 
     def constant(self, array: Array) -> Tensor:
         """A copy of the elements as they are now. Equal constants are one tensor."""

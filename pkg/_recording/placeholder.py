@@ -73,7 +73,7 @@ def _method(function: Any) -> Function:
     return lambda self, *args, **kwargs: _lower(function, self, *args, **kwargs)
 
 
-def _needs_value(what: str, advice: str = "keep it an array, and choose with np.where") -> Function:
+def _refusing(what: str, advice: str = "keep it an array, and choose with np.where") -> Function:
     def refuse(self: "Placeholder", *args: Any, **kwargs: Any) -> NoReturn:
         raise self._needs_value(what, advice)
 
@@ -138,7 +138,7 @@ class Placeholder:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """Under `npx.compile`, `isinstance` must take the branch that it takes for the real thing."""
+        """Under `npx.compile`, `isinstance` must answer as it does for the real thing."""
         if REFUSALS.get() is None:
             return Placeholder
         if self._form is Form.NUMBER:
@@ -200,20 +200,20 @@ class Placeholder:
             raise self._needs_value("round()", "use np.round")
         return numpy.round(self, ndigits)
 
-    __bool__ = _needs_value(
+    __bool__ = _refusing(
         "a branch, or bool(),", "choose with np.where, np.maximum or np.minimum"
     )
     __float__, __complex__ = (
-        _needs_value("float(), or a `math` function,"),
-        _needs_value("complex()"),
+        _refusing("float(), or a `math` function,"),
+        _refusing("complex()"),
     )
-    __int__, __trunc__ = _needs_value("int()"), _needs_value("math.trunc")
-    __index__ = _needs_value("a size, an axis, a slice or a list's index")
-    __contains__, __reduce_ex__ = _needs_value("`in`"), _needs_value("pickling")
+    __int__, __trunc__ = _refusing("int()"), _refusing("math.trunc")
+    __index__ = _refusing("a size, an axis, a slice or a list's index")
+    __contains__, __reduce_ex__ = _refusing("`in`"), _refusing("pickling")
     item, tolist, tobytes = (
-        _needs_value("item()"),
-        _needs_value("tolist()"),
-        _needs_value("tobytes()"),
+        _refusing("item()"),
+        _refusing("tolist()"),
+        _refusing("tobytes()"),
     )
 
     # ---- Operators
