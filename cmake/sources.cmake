@@ -4,9 +4,10 @@
 #   real_sources    those of them named *_real.c, once more for each of float32 and float64
 get_filename_component(csrc ${CMAKE_CURRENT_LIST_DIR}/../csrc ABSOLUTE)
 file(GLOB op_sources CONFIGURE_DEPENDS ${csrc}/ops/*/*.c)
-file(GLOB common_sources CONFIGURE_DEPENDS ${csrc}/base/*.c ${csrc}/runtime/*.c ${csrc}/math/*.c ${csrc}/call/*.c)
+file(GLOB common_sources CONFIGURE_DEPENDS ${csrc}/base/*.c ${csrc}/runtime/*.c ${csrc}/math/*.c ${csrc}/call/*.c
+  ${csrc}/program/*.c)
 list(APPEND common_sources ${op_sources} ${PROJECT_BINARY_DIR}/operators.c)
-file(GLOB isa_sources CONFIGURE_DEPENDS ${csrc}/cpu/*.c ${csrc}/ops/*/cpu/*.c)
+file(GLOB isa_sources CONFIGURE_DEPENDS ${csrc}/cpu/*.c ${csrc}/ops/*/cpu/*.c ${csrc}/program/cpu/*.c)
 set(real_sources ${isa_sources})
 list(FILTER isa_sources EXCLUDE REGEX "_real\\.c$")
 list(FILTER real_sources INCLUDE REGEX "_real\\.c$")

@@ -10,7 +10,7 @@ from pathlib import Path
 # A file includes only from its own folder and from earlier ones in a chain that has both.
 _SHARED = ["csrc/include", "csrc/base", "csrc/runtime", "csrc/math"]
 _CHAINS = [
-    [*_SHARED, "csrc/cpu", "csrc/call", "csrc/ops"],
+    [*_SHARED, "csrc/cpu", "csrc/call", "csrc/ops", "csrc/program"],
     [*_SHARED, "csrc/call", "cuda/runtime", "cuda/primitives", "csrc/ops", "cuda/ops", "cuda"],
     ["csrc/include", "csrc/base", "csrc/python"],
 ]

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/shared.h"
 #include "call/global_stream.h"
 #include "call/profiler.h"
 #include "call/table.h"
@@ -24,7 +25,8 @@ const char *tw_version(void) {
 }
 
 // These are held across a fork, so that the child finds what they guard whole.
-static twi_lock *const locks[] = {&twi_allocator_lock, &twi_stream_lock, &twi_profiler_lock};
+static twi_lock *const locks[] = {&twi_allocator_lock, &twi_stream_lock, &twi_profiler_lock,
+                                  &twi_shared_lock};
 
 static void acquire_locks(void) {
   for (int i = 0; i < TWI_COUNT(locks); i++) twi_acquire(locks[i]);

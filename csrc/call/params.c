@@ -14,8 +14,7 @@ tw_ints tw_list(const int64_t *values, int64_t count) {
 }
 tw_ints tw_single(int64_t value) { return (tw_ints){.count = TW_INTS_SINGLE, .single = value}; }
 
-// A struct larger than ours gets zeros at its end, and is refused when it is used.
-static void init_struct(void *target, size_t size, const void *defaults, size_t full_size) {
+void twi_init_struct(void *target, size_t size, const void *defaults, size_t full_size) {
   const uint32_t stamp = (uint32_t)size;
   if (!target || size < sizeof stamp) return;
   memset(target, 0, size);
@@ -24,12 +23,12 @@ static void init_struct(void *target, size_t size, const void *defaults, size_t 
 }
 
 void tw_context_init(tw_context *context, size_t size) {
-  init_struct(context, size, &default_context, sizeof default_context);
+  twi_init_struct(context, size, &default_context, sizeof default_context);
 }
 
 void tw_params_init(const tw_op *op, void *params, size_t size) {
   twi_ready();
-  if (op) init_struct(params, size, op->defaults, op->params_size);
+  if (op) twi_init_struct(params, size, op->defaults, op->params_size);
 }
 
 // Lays an older, shorter struct over the defaults.

@@ -9,3 +9,6 @@ tw_status twi_adopt_context(twi_call *call, const tw_context *context);
 
 // Copies a caller's context, or the defaults for NULL, into a full-sized one.
 tw_status twi_copy_context(tw_context *full, const tw_context *context, const char *subject);
+
+// A struct larger than ours gets zeros at its end, and is refused when it is used.
+void twi_init_struct(void *target, size_t size, const void *defaults, size_t full_size);

@@ -36,20 +36,32 @@ static void add_to_totals(tw_profile_totals *sum, int64_t duration, int64_t work
   sum->max_workspace_bytes = twi_max(sum->max_workspace_bytes, workspace_bytes);
 }
 
-void twi_profile_record(int64_t started, const twi_call *call) {
+static void record(int64_t started, int64_t duration, const tw_op *op, int64_t workspace_bytes,
+                   tw_profile_totals *own) {
   // The table's own entry, since a plan's copy may be freed before the event is read.
-  const int64_t duration = call->gpu_ns ? call->gpu_ns : twi_now_ns() - started;
-  const tw_profile_event event = {tw_op_at(call->op->index), started, duration, this_thread()};
+  const tw_profile_event event = {tw_op_at(op->index), started, duration, this_thread()};
   twi_acquire(&twi_profiler_lock);
   const uint32_t what = twi_profiling;
-  if (what & TW_PROFILE_TOTALS)
-    add_to_totals(&totals[call->op->index], duration, call->workspace_bytes);
+  if (what & TW_PROFILE_TOTALS) {
+    add_to_totals(&totals[op->index], duration, workspace_bytes);
+    if (own) add_to_totals(own, duration, workspace_bytes);
+  }
   if ((what & TW_PROFILE_EVENTS) && ring.count == TW_MAX_PROFILE_EVENTS) {
     ring.dropped++;
   } else if (what & TW_PROFILE_EVENTS) {
     ring.events[(ring.first + ring.count++) % TW_MAX_PROFILE_EVENTS] = event;
   }
   twi_release(&twi_profiler_lock);
+}
+
+void twi_profile_record(int64_t started, const twi_call *call) {
+  const int64_t duration = call->gpu_ns ? call->gpu_ns : twi_now_ns() - started;
+  record(started, duration, call->op, call->workspace_bytes, NULL);
+}
+
+void twi_profile_step(int64_t started, const tw_op *op, int64_t workspace_bytes,
+                      tw_profile_totals *own) {
+  record(started, twi_now_ns() - started, op, workspace_bytes, own);
 }
 
 // With the lock held. Returns the memory to free once it is released.
@@ -85,14 +97,16 @@ tw_status tw_profiler_set(uint32_t what) {
   return TW_OK;
 }
 
-tw_profile_totals tw_profiler_totals(const tw_op *op, int32_t reset) {
-  const tw_profile_totals none = {0};
-  if (!op) return none;
+tw_profile_totals twi_take_totals(tw_profile_totals *sum, bool resets) {
   twi_acquire(&twi_profiler_lock);
-  const tw_profile_totals result = totals[op->index];
-  if (reset) totals[op->index] = none;
+  const tw_profile_totals result = *sum;
+  if (resets) *sum = (tw_profile_totals){0};
   twi_release(&twi_profiler_lock);
   return result;
+}
+
+tw_profile_totals tw_profiler_totals(const tw_op *op, int32_t reset) {
+  return op ? twi_take_totals(&totals[op->index], reset) : (tw_profile_totals){0};
 }
 
 int64_t tw_profiler_take_events(tw_profile_event *events, int64_t capacity, int64_t *dropped) {

@@ -11,6 +11,11 @@ void twi_profiler_in_child(void);
 
 TWI_COLD void twi_profile_record(int64_t started, const twi_call *call);
 
+// A program's step counts under its operator, and in totals of its `own`.
+TWI_COLD void twi_profile_step(int64_t started, const tw_op *op, int64_t workspace_bytes,
+                               tw_profile_totals *own);
+tw_profile_totals twi_take_totals(tw_profile_totals *sum, bool resets);
+
 // The time, or 0 when the profiler is off.
 TWI_INLINE int64_t twi_profile_start(void) {
   return TWI_UNLIKELY(atomic_load_explicit(&twi_profiling, memory_order_relaxed)) ? twi_now_ns()

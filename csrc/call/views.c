@@ -3,7 +3,7 @@
 #include "call/profiler.h"
 #include "call/workspace.h"
 
-static void find_view(const twi_call *call, const twi_array *input, int64_t index, tw_view *view) {
+void twi_find_view(const twi_call *call, const twi_array *input, int64_t index, tw_view *view) {
   view->offset = 0;
   view->ndim = input->ndim;
   view->reserved = 0;
@@ -16,7 +16,7 @@ bool twi_view_needs_copy(const twi_call *call) {
   const twi_array *input = &call->inputs[0];
   if (!(call->op->flags & TW_OP_RESHAPES) || !input->strides) return false;
   tw_view view;
-  find_view(call, input, 0, &view);
+  twi_find_view(call, input, 0, &view);
   return !twi_reshaped_strides(input, view.shape, view.ndim, view.strides);
 }
 
@@ -37,7 +37,7 @@ tw_status tw_views(const tw_op *op, const void *params, const tw_tensor *input, 
   }
   *count = call.output_count;
   for (int64_t i = 0; i < twi_min(capacity, *count); i++)
-    find_view(&call, &call.inputs[0], i, &views[i]);
+    twi_find_view(&call, &call.inputs[0], i, &views[i]);
   return twi_profile_end(started, &call, TW_OK);
 }
 
@@ -51,7 +51,7 @@ tw_tensor tw_view_tensor(const tw_view *view, const tw_tensor *input) {
 
 static tw_status describe_copy(const twi_call *call, int64_t index, tw_spec *spec) {
   tw_view view;
-  find_view(call, &call->inputs[0], index, &view);
+  twi_find_view(call, &call->inputs[0], index, &view);
   spec->device = call->inputs[0].device;
   spec->ndim = view.ndim;
   spec->dtype = call->inputs[0].dtype;
@@ -108,7 +108,7 @@ static tw_status copy_each(twi_call *call, const tw_tensor *targets, char *stagi
     TWI_TRY(twi_adopt_output(call, &target, &targets[i]));
     if (!target.count) continue;
     tw_view view;
-    find_view(call, &whole, i, &view);
+    twi_find_view(call, &whole, i, &view);
     twi_array source = target;
     source.data = whole.data + view.offset * twi_dtype_size(whole.dtype);
     source.strides = view.strides;

@@ -33,6 +33,17 @@ static __attribute__((noinline)) tw_status open_on_gpu(twi_call *call, twi_works
   return status ? close_on_gpu(call, workspace, status) : TW_OK;
 }
 
+tw_status twi_borrow_workspace(const tw_context *context, const char *subject, int64_t bytes,
+                               char **memory) {
+  if (context->workspace_bytes < twi_with_alignment_slack(bytes)) {
+    return twi_error(TW_VALUE_ERROR, subject,
+                     "the workspace must have %" PRId64 " bytes, got %" PRId64,
+                     twi_with_alignment_slack(bytes), context->workspace_bytes);
+  }
+  *memory = (char *)context->workspace + (-(uintptr_t)context->workspace & (TWI_CACHE_LINE - 1));
+  return TW_OK;
+}
+
 tw_status twi_open_workspace(twi_call *call, twi_workspace *workspace, int64_t bytes,
                              int64_t work) {
   const tw_context *context = call->context;
@@ -40,13 +51,7 @@ tw_status twi_open_workspace(twi_call *call, twi_workspace *workspace, int64_t b
   workspace->allocated = NULL;
   call->workspace_bytes = bytes;
   if (bytes && context->workspace) {
-    if (context->workspace_bytes < twi_with_alignment_slack(bytes)) {
-      return TWI_FAIL(call, TW_VALUE_ERROR,
-                      "the workspace must have %" PRId64 " bytes, got %" PRId64,
-                      twi_with_alignment_slack(bytes), context->workspace_bytes);
-    }
-    workspace->memory =
-        (char *)context->workspace + (-(uintptr_t)context->workspace & (TWI_CACHE_LINE - 1));
+    TWI_TRY(twi_borrow_workspace(context, call->op->name, bytes, &workspace->memory));
   } else if (bytes > (int64_t)sizeof workspace->small && !twi_is_on_gpu(call)) {
     workspace->memory = workspace->allocated = twi_allocate(bytes, call->op->name, "temporaries");
     if (!workspace->memory) return TW_MEMORY_ERROR;

@@ -15,6 +15,10 @@ typedef struct twi_workspace {
   _Alignas(TWI_CACHE_LINE) char small[16384];
 } twi_workspace;
 
+// Finds `bytes` at a cache line in the context's workspace.
+tw_status twi_borrow_workspace(const tw_context *context, const char *subject, int64_t bytes,
+                               char **memory);
+
 // After success, call twi_close_workspace.
 tw_status twi_open_workspace(twi_call *call, twi_workspace *workspace, int64_t bytes, int64_t work);
 

@@ -1098,6 +1098,78 @@ typedef struct tw_profile_event {
  * receives the number dropped since it was last asked for. */
 int64_t tw_profiler_take_events(tw_profile_event *events, int64_t capacity, int64_t *dropped);
 
+/* ---- Programs -------------------------------------------------------------------------------- */
+
+/* A whole function for fixed shapes and dtypes, as npx.compile or twinops-convert saved it. It runs
+ * on the CPU. It does not change once loaded, so threads may share it, and it keeps the ISA of that
+ * time. docs/program-format.md describes the file. */
+typedef struct tw_program tw_program;
+
+/* A file is refused, with TW_VALUE_ERROR, if it has more inputs or outputs; more steps; more
+ * tensors; or more bytes in itself, in one tensor or in its workspace. */
+#define TW_MAX_PROGRAM_ARGUMENTS 1024
+#define TW_MAX_PROGRAM_STEPS 262144
+#define TW_MAX_PROGRAM_TENSORS 1048576
+#define TW_MAX_PROGRAM_BYTES 4294967296
+
+typedef struct tw_program_options {
+  uint32_t size;
+  int32_t fuse;    /* default 1; 0 runs each recorded step by itself, to check the optimiser */
+  int32_t threads; /* the most that a run uses; default 0, for tw_get_num_threads() at loading */
+  uint32_t reserved;
+} tw_program_options;
+
+void tw_program_options_init(tw_program_options *options, size_t size);
+
+/* NULL `options` mean the defaults. A file that cannot be read is a TW_RUNTIME_ERROR, and a damaged
+ * one a TW_VALUE_ERROR. Programs that hold the same weights share one copy of them. */
+tw_status tw_program_load(const char *path, const tw_program_options *options,
+                          tw_program **program);
+tw_status tw_program_load_memory(const void *file, int64_t bytes, const tw_program_options *options,
+                                 tw_program **program);
+void tw_program_free(tw_program *program);
+
+enum { /* fields of tw_program_number */
+       TW_PROGRAM_INPUT_COUNT = 0,
+       TW_PROGRAM_OUTPUT_COUNT = 1,
+       TW_PROGRAM_STEP_COUNT = 2,      /* of those that run, after optimising */
+       TW_PROGRAM_RETURNS_TUPLE = 3,   /* 0 if the function returned one bare array */
+       TW_PROGRAM_WORKSPACE_BYTES = 4, /* for row-major tensors; an output may be an input */
+       TW_PROGRAM_CONSTANT_BYTES = 5,  /* as the file holds them */
+       TW_PROGRAM_FILE_BYTES = 6
+};
+/* Here and below, an index or field that does not exist reads as -1, NULL or an absent tensor. */
+int64_t tw_program_number(const tw_program *program, int32_t field);
+
+/* A name in UTF-8, and a row-major tensor that lacks only its data. Both last as long as the
+ * program. */
+const char *tw_program_input_name(const tw_program *program, int64_t index);
+const char *tw_program_output_name(const tw_program *program, int64_t index);
+tw_tensor tw_program_input(const tw_program *program, int64_t index);
+tw_tensor tw_program_output(const tw_program *program, int64_t index);
+
+/* Of the context it reads the workspace and before_long_run, and `req` must be a write. With a
+ * workspace and one thread, it allocates nothing, takes no lock and makes no system call. Without
+ * one, the program keeps the memory for its next run. An output may be an input, which is how a
+ * stream keeps its state; two outputs may not overlap. */
+tw_status tw_program_run(const tw_program *program, const tw_tensor *inputs, int64_t input_count,
+                         const tw_tensor *outputs, int64_t output_count, const tw_context *context);
+
+/* The workspace for these very tensors. It is more than TW_PROGRAM_WORKSPACE_BYTES only if some are
+ * strided or misaligned, or overlap in part. */
+tw_status tw_program_workspace_size(const tw_program *program, const tw_tensor *inputs,
+                                    int64_t input_count, const tw_tensor *outputs,
+                                    int64_t output_count, int64_t *bytes);
+
+/* Writes the file again, into TW_PROGRAM_FILE_BYTES at `file`. */
+tw_status tw_program_write(const tw_program *program, void *file, int64_t bytes);
+
+/* One line on a step: what it computes, and its shapes. It lasts as long as the program. */
+const char *tw_program_step_text(const tw_program *program, int64_t index);
+
+/* As tw_profiler_totals, for one step. The profiler also counts a step under its operator. */
+tw_profile_totals tw_program_step_totals(const tw_program *program, int64_t index, int32_t reset);
+
 /* ---- The library ----------------------------------------------------------------------------- */
 
 /* "major.minor.patch" of the library that is loaded. */
