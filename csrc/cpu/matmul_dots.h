@@ -1,7 +1,7 @@
 // Products of a few rows, as dot products that read the right factor where it is.
 //
 // Within a block of the inner axis, term k goes to partial sum k % LANES, and those are then added
-// as a tree. Both kernels keep that order, so strides change no bit.
+// as a tree. All kernels keep that order, so strides change no bit.
 #pragma once
 
 #include "cpu/matmul_pack.h"
@@ -41,7 +41,7 @@ static NOINLINE vreal dot_some_columns(const real *x, const real *right, int64_t
   return dot_columns(x, right, stride, columns, inner);
 }
 
-// For a right factor with contiguous columns. In both kernels, `left` has contiguous rows and
+// For a right factor with contiguous columns. In all kernels, `left` has contiguous rows and
 // begins at term `start`.
 static NOINLINE void dots_down_columns(const twi_product *p, const part *s, const real *left,
                                        int64_t left_stride, int64_t start, int64_t inner) {
@@ -50,7 +50,7 @@ static NOINLINE void dots_down_columns(const twi_product *p, const part *s, cons
   const int64_t rows = s->rows, columns = columns_in(p, s);
   column_cursor cursor = cursor_at(&factor, s->begin);
   for (int64_t i = 0; i < columns; i += LANES, advance_cursor(&cursor, &factor)) {
-    const real *right = under_cursor(&factor, cursor, start);
+    const real *right = element(factor.matrix, start, column_under(&factor, cursor));
     const int64_t count = factor.columns - cursor.column;
     for (int64_t row = 0; row < rows; row++) {
       const real *x = left + row * left_stride;
@@ -62,68 +62,112 @@ static NOINLINE void dots_down_columns(const twi_product *p, const part *s, cons
   }
 }
 
-enum { ROWS_AT_ONCE = 4 };
+// Among floats, sum_each pairs lanes 0 and 2 first, and 1 and 3. This is the partial sum that is
+// leaf number `leaf` of the tree.
+TWI_INLINE int lane_of_leaf(int leaf) {
+  return REAL_BITS == 32 && (leaf % 4 == 1 || leaf % 4 == 2) ? leaf ^ 3 : leaf;
+}
 
-// Adds `count` rows of `right`, LANES apart from row k on, each times its element of `x`.
-TWI_INLINE void add_scaled_rows(vreal *sums, const real *x, twi_matrix right, int64_t k,
-                                int64_t columns, const int count) {
-  // A strip's rows are too short for the processor to fetch them ahead by itself.
-  const int64_t next_row = count > 1 ? right.row_stride : 0;
-  vreal factors[ROWS_AT_ONCE];
-  UNROLLED for (int64_t j = 0; j < count; j++) factors[j] = v_splat(x[k + j * LANES]);
-  int64_t i = 0;
-  for (; right.column_stride == 1 && i + LANES <= columns; i += LANES) {
-    vreal sum = sums[i / LANES];
-    UNROLLED for (int64_t j = 0; j < count * LANES; j += LANES) {
-      const real *from = element(right, k + j, 0) + i;
-      __builtin_prefetch(from + next_row);
-      sum = v_fma(factors[j / LANES], v_load(from), sum);
+// The dot products of `x` with up to LANES columns, with every partial sum in a register.
+TWI_INLINE vreal dot_strip(const real *x, twi_matrix right, int64_t columns, int64_t inner) {
+  vreal sums[LANES];
+  UNROLLED for (int i = 0; i < LANES; i++) sums[i] = (vreal){0};
+  for (int64_t k = 0; k < inner; k += LANES) {
+    UNROLLED for (int i = 0; i < LANES; i++) {
+      if (i && k + i >= inner) break;
+      const real *from = element(right, k + i, 0);
+      const vreal row = right.column_stride == 1 ? load_up_to(from, columns)
+                                                 : load_apart(from, right.column_stride, columns);
+      sums[i] = v_fma(v_splat(x[k + i]), row, sums[i]);
     }
-    sums[i / LANES] = sum;
   }
-  for (; i < columns; i += LANES) {
-    for (int64_t j = k; j < k + count * LANES; j += LANES) {
-      sums[i / LANES] = v_fma(v_splat(x[j]), load_from(right, j, i, columns - i), sums[i / LANES]);
+  vreal tree[2 * LANES - 1];  // the leaves, then each level above them
+  UNROLLED for (int i = 0; i < LANES; i++) tree[i] = sums[lane_of_leaf(i)];
+  UNROLLED for (int i = 0; i < LANES - 1; i++) tree[LANES + i] = tree[2 * i] + tree[2 * i + 1];
+  return tree[2 * LANES - 2];
+}
+
+// For a small right factor whose columns are not contiguous.
+static NOINLINE void dots_in_strips(const twi_product *p, const part *s, const real *left,
+                                    int64_t left_stride, int64_t start, int64_t inner) {
+  const int64_t columns = columns_in(p, s);
+  for (int64_t i = 0; i < columns; i += LANES) {
+    const twi_matrix right = from_corner(p->right.matrix, start, s->begin * PANEL + i);
+    for (int64_t row = 0; row < s->rows; row++) {
+      const real *x = left + row * left_stride;
+      const vreal dots =
+          right.column_stride == 1 && columns - i >= LANES
+              ? dot_strip(x, twi_row_major(right.data, right.row_stride), LANES, inner)
+              : dot_strip(x, right, columns - i, inner);
+      store_to(s->result, row, i, dots + load_from(s->addend, row, i, columns - i), columns - i);
     }
   }
 }
 
-// For any other right factor. It is read along its rows, in strips whose partial sums
-// stay in the cache.
+enum { ROWS_AT_ONCE = 4 };
+
+// Adds `count` rows of `right`, LANES apart from row k on, each times its element of `x`.
+TWI_INLINE void add_scaled_rows(vreal *sums, const real *x, twi_matrix right, int64_t k,
+                                int64_t vectors, const int count) {
+  const int64_t ahead_bytes = count > 1 ? right.row_stride * count * LANES * REAL_BYTES : 0;
+  vreal factors[ROWS_AT_ONCE];
+  UNROLLED for (int64_t j = 0; j < count; j++) factors[j] = v_splat(x[k + j * LANES]);
+  for (int64_t i = 0; i < vectors; i++) {
+    vreal sum = sums[i];
+    UNROLLED for (int64_t j = 0; j < count; j++) {
+      const real *from = element(right, k + j * LANES, 0) + i * LANES;
+      __builtin_prefetch((const char *)from + ahead_bytes, 0, 2);
+      sum = v_fma(factors[j], v_load(from), sum);
+    }
+    sums[i] = sum;
+  }
+}
+
+// For a large one with contiguous rows, which the processor fetches ahead only if they are
+// read from end to end. It takes one partial sum at a time, and whole vectors of columns only.
 static NOINLINE void dots_along_rows(const twi_product *p, const part *s, const real *left,
                                      int64_t left_stride, int64_t start, int64_t inner) {
-  enum { STRIP = (32 << 10) / V_BYTES };
-  vreal sums[LANES][STRIP / LANES + 1];  // one more spreads them over the sets of the cache
-  const int64_t all_columns = columns_in(p, s);
-  for (int64_t column = 0; column < all_columns; column += STRIP) {
-    const int64_t columns = twi_min(all_columns - column, STRIP);
-    const twi_matrix right = from_corner(p->right.matrix, start, s->begin * PANEL + column);
+  enum { STRIP = (8 << 10) / V_BYTES, LEVELS = 5 };
+  vreal subtrees[LEVELS][STRIP];
+  const int64_t all_vectors = columns_in(p, s) / LANES;
+  for (int64_t first = 0; first < all_vectors; first += STRIP) {
+    const int64_t vectors = twi_min(all_vectors - first, STRIP);
+    const twi_matrix right = from_corner(p->right.matrix, start, s->begin * PANEL + first * LANES);
     for (int64_t row = 0; row < s->rows; row++) {
       const real *x = left + row * left_stride;
-      for (int64_t i = 0; i < columns; i += LANES) {
-        for (int lane = 0; lane < LANES; lane++) sums[lane][i / LANES] = (vreal){0};
-      }
-      int64_t k = 0;
-      for (; k + ROWS_AT_ONCE * LANES <= inner; k += ROWS_AT_ONCE * LANES) {
-        for (int lane = 0; lane < LANES; lane++) {
-          add_scaled_rows(sums[lane], x, right, k + lane, columns, ROWS_AT_ONCE);
+      for (int leaf = 0, level = 0; leaf < LANES; leaf++, level++) {
+        memset(subtrees[level], 0, (size_t)vectors * V_BYTES);
+        int64_t k = lane_of_leaf(leaf);
+        for (; k + (ROWS_AT_ONCE - 1) * LANES < inner; k += ROWS_AT_ONCE * LANES)
+          add_scaled_rows(subtrees[level], x, right, k, vectors, ROWS_AT_ONCE);
+        for (; k < inner; k += LANES) add_scaled_rows(subtrees[level], x, right, k, vectors, 1);
+        for (int done = leaf; done & 1; done /= 2, level--) {
+          for (int64_t i = 0; i < vectors; i++) subtrees[level - 1][i] += subtrees[level][i];
         }
       }
-      for (; k < inner; k++) add_scaled_rows(sums[k % LANES], x, right, k, columns, 1);
-      for (int64_t i = 0; i < columns; i += LANES) {
-        vreal tree[2 * LANES - 1];  // the leaves, then each level above them
-        // Among floats, sum_each pairs lanes 0 and 2 first, and 1 and 3.
-        UNROLLED for (int lane = 0; lane < LANES; lane++) {
-          const bool is_swapped = REAL_BITS == 32 && (lane % 4 == 1 || lane % 4 == 2);
-          tree[lane] = sums[is_swapped ? lane ^ 3 : lane][i / LANES];
-        }
-        UNROLLED for (int j = 0; j < LANES - 1; j++) tree[LANES + j] =
-            tree[2 * j] + tree[2 * j + 1];
-        const vreal before = load_from(s->addend, row, column + i, columns - i);
-        store_to(s->result, row, column + i, tree[2 * LANES - 2] + before, columns - i);
+      for (int64_t i = 0; i < vectors; i++) {
+        const int64_t column = (first + i) * LANES;
+        store_to(s->result, row, column, subtrees[0][i] + load_from(s->addend, row, column, LANES),
+                 LANES);
       }
     }
   }
+}
+
+// For a right factor whose columns are not contiguous.
+static void dots_across_columns(const twi_product *p, const part *s, const real *left,
+                                int64_t left_stride, int64_t start, int64_t inner) {
+  const int64_t panels = columns_in(p, s) / PANEL;
+  const bool is_large =
+      p->right.matrix.column_stride == 1 && panels * PANEL * inner > (64 << 10) / REAL_BYTES;
+  const int64_t middle = s->begin + (is_large ? panels : 0);
+  if (is_large) {
+    const part whole = inside(s, 0, s->rows, s->begin, middle);
+    dots_along_rows(p, &whole, left, left_stride, start, inner);
+  }
+  if (middle == s->end) return;
+  const part rest = inside(s, 0, s->rows, middle, s->end);
+  dots_in_strips(p, &rest, left, left_stride, start, inner);
 }
 
 // For several blocks, or a factor that is not contiguous along the inner axis. A left one is
@@ -142,8 +186,8 @@ static NOINLINE void dots_block_by_block(const twi_product *p, const part *s, in
         const twi_matrix left =
             has_rows ? from_corner(p->left, few.row, start)
                      : pack_left(buffer, DOT_BLOCK_INNER, p, few.row, few.rows, start, inner);
-        (has_columns ? dots_down_columns : dots_along_rows)(p, &few, left.data, left.row_stride,
-                                                            start, inner);
+        (has_columns ? dots_down_columns : dots_across_columns)(p, &few, left.data, left.row_stride,
+                                                                start, inner);
       }
     }
   }

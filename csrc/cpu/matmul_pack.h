@@ -3,6 +3,11 @@
 
 #include "cpu/matmul_part.h"
 
+// Between the rows of a panel once it is packed. The last has only as many vectors as it needs.
+TWI_INLINE int64_t packed_stride(const twi_factor *factor, int64_t panel) {
+  return twi_min(count_vectors(factor) * LANES - panel * PANEL, PANEL);
+}
+
 // 1 to LANES columns, as one vector for each row. Lanes past the last column are zero.
 static NOINLINE void pack_strip(real *target, int64_t stride, const real *source,
                                 int64_t row_stride, int64_t column_stride, int64_t rows,
@@ -21,6 +26,17 @@ static NOINLINE void pack_strip(real *target, int64_t stride, const real *source
     transpose_square(square);
     UNROLLED for (int i = 0; i < LANES; i++) v_store(target + (row + i) * stride, square[i]);
   }
+  if (row_stride == 1 && (rows - row) * columns > 3 * LANES) {
+    UNROLLED for (int i = 0; i < LANES; i++) {
+      square[i] =
+          i < columns ? load_some(source + row + i * column_stride, rows - row) : (vreal){0};
+    }
+    transpose_square(square);
+    UNROLLED for (int i = 0; i < LANES - 1; i++) {
+      if (row + i < rows) v_store(target + (row + i) * stride, square[i]);
+    }
+    return;
+  }
   for (; row < rows; row++) {
     const real *from = source + row * row_stride;
     real *vector = target + row * stride;
@@ -30,40 +46,48 @@ static NOINLINE void pack_strip(real *target, int64_t stride, const real *source
 }
 
 // Rows [start, start + rows) of one panel, as far as it has vectors that are not all padding.
-static NOINLINE void pack_panel(real *target, int64_t stride, const twi_factor *factor,
-                                int64_t panel, int64_t start, int64_t rows) {
-  const twi_matrix m = factor->matrix;
+// `data` stands for the factor's, here and below.
+TWI_INLINE void pack_panel(real *target, int64_t stride, const twi_factor *factor, const real *data,
+                           int64_t panel, int64_t start, int64_t rows) {
+  const twi_matrix m = {data, factor->matrix.row_stride, factor->matrix.column_stride};
   if (m.column_stride == 1 && factor->groups == 1) {
     const int64_t columns = factor->columns - panel * PANEL;
     for (int64_t row = 0; row < rows; row++, target += stride) {
       const real *source = element(m, start + row, panel * PANEL);
       UNROLLED for (int i = 0; i < PANEL; i += LANES) {
-        if (i < columns) v_store(target + i, load_up_to(source + i, columns - i));
+        if (!i || i < columns) v_store(target + i, load_up_to(source + i, columns - i));
       }
     }
     return;
   }
   column_cursor cursor = cursor_at(factor, panel);
   for (int i = 0; i < PANEL && cursor.column < factor->columns; i += LANES) {
-    pack_strip(target + i, stride, under_cursor(factor, cursor, start), m.row_stride,
+    pack_strip(target + i, stride, element(m, start, column_under(factor, cursor)), m.row_stride,
                m.column_stride, rows, twi_min(factor->columns - cursor.column, LANES));
     advance_cursor(&cursor, factor);
   }
 }
 
-// Rows [start, start + inner) of one panel of the right factor, `columns` wide.
-TWI_INLINE twi_matrix pack_right(real *target, const twi_product *p, int64_t panel, int64_t columns,
-                                 int64_t start, int64_t inner) {
-  const int64_t stride = (columns + LANES - 1) & -LANES;
-  if (p->right_packer) {
-    // What the stack held in the spare lanes might be subnormal, and so slow.
-    if (columns < stride) memset(target, 0, (size_t)(inner * stride) * REAL_BYTES);
-    const twi_block block = {start, inner, panel * PANEL, columns, target, stride};
-    p->right_packer->pack(p->right_packer, p->right.matrix.data, &block);
-  } else {
-    pack_panel(target, stride, &p->right, panel, start, inner);
+static NOINLINE void fill_right_block(const twi_product *p, const real *data, real *target,
+                                      int64_t panel, int64_t start, int64_t inner) {
+  const int64_t stride = packed_stride(&p->right, panel);
+  if (!p->right_packer) {
+    pack_panel(target, stride, &p->right, data, panel, start, inner);
+    return;
   }
-  return twi_row_major(target, stride);
+  const int64_t columns = twi_min(p->right.columns - panel * PANEL, PANEL);
+  // What the stack held in the spare lanes might be subnormal, and so slow.
+  for (int64_t row = 0; columns < stride && row < inner; row++)
+    v_store(target + (row + 1) * stride - LANES, (vreal){0});
+  const twi_block block = {start, inner, panel * PANEL, columns, target, stride};
+  p->right_packer->pack(p->right_packer, data, &block);
+}
+
+// Rows [start, start + inner) of one panel of the right factor.
+TWI_INLINE twi_matrix pack_right(real *target, const twi_product *p, const real *data,
+                                 int64_t panel, int64_t start, int64_t inner) {
+  fill_right_block(p, data, target, panel, start, inner);
+  return twi_row_major(target, packed_stride(&p->right, panel));
 }
 
 // Columns [start, start + inner) of some rows of the left factor. The target's rows have room for
@@ -85,8 +109,10 @@ static NOINLINE twi_matrix pack_left(real *target, int64_t stride, const twi_pro
 // ---- A whole right factor, ahead of its products
 
 // It holds every panel for the first block of the inner axis, then every panel for the next.
-TWI_INLINE int64_t packed_offset(int64_t panels, int64_t panel, int64_t start, int64_t inner) {
-  return (start * panels + panel * inner) * PANEL;
+TWI_INLINE twi_matrix packed_block(const twi_factor *factor, const real *packed, int64_t panel,
+                                   int64_t start, int64_t inner) {
+  return twi_row_major(packed + start * count_vectors(factor) * LANES + panel * inner * PANEL,
+                       packed_stride(factor, panel));
 }
 
 typedef struct pack_job {
@@ -98,13 +124,12 @@ static void pack_panels(void *argument, int64_t begin, int64_t end, int32_t work
   (void)worker;
   const pack_job *job = argument;
   const twi_factor *factor = job->factor;
-  const int64_t panels = count_panels(factor), whole = count_vectors(factor) / PANEL_VECTORS;
   for (int64_t start = 0; start < factor->inner; start += BLOCK_INNER) {
     const int64_t inner = twi_min(factor->inner - start, BLOCK_INNER);
     for (int64_t panel = begin; panel < end; panel++) {
-      real *target = job->packed + packed_offset(panels, panel, start, inner);
-      if (panel == whole) memset(target, 0, (size_t)inner * PANEL * REAL_BYTES);
-      pack_panel(target, PANEL, factor, panel, start, inner);
+      const twi_matrix target = packed_block(factor, job->packed, panel, start, inner);
+      pack_panel((real *)target.data, target.row_stride, factor, factor->matrix.data, panel, start,
+                 inner);
     }
   }
 }

@@ -4,7 +4,11 @@
 #include "cpu/panel.h"
 
 // Keeps a rare path, or a large buffer, out of its callers.
+#ifdef __clang__
 #define NOINLINE __attribute__((noinline))
+#else
+#define NOINLINE __attribute__((noinline, noclone))
+#endif
 
 // Rows [row, row + rows) of panels [begin, end). `addend` and `result` start at that corner.
 typedef struct part {
@@ -93,6 +97,6 @@ TWI_INLINE void advance_cursor(column_cursor *cursor, const twi_factor *factor) 
   if (++cursor->group == factor->groups) *cursor = (column_cursor){0, cursor->column + LANES};
 }
 
-TWI_INLINE const real *under_cursor(const twi_factor *factor, column_cursor cursor, int64_t row) {
-  return element(factor->matrix, row, cursor.group * factor->columns + cursor.column);
+TWI_INLINE int64_t column_under(const twi_factor *factor, column_cursor cursor) {
+  return cursor.group * factor->columns + cursor.column;
 }

@@ -10,7 +10,7 @@ TWI_INLINE void add_terms(const twi_product *p, part *s, int64_t start, int64_t 
   if (p->right.form == TWI_DOTS) {
     multiply_by_dots(p, s, start, stop);
   } else {
-    multiply_by_tiles(p, s, start, stop);
+    multiply_by_tiles(p, s, start, stop, false);
   }
 }
 
@@ -63,6 +63,10 @@ static NOINLINE void add_terms_in_buffer(const twi_product *p, const part *s) {
 
 static NOINLINE void activate(twi_activation activation, twi_matrix m, int64_t rows,
                               int64_t columns) {
+  if (m.column_stride == 1 && m.row_stride == columns) {  // so that short rows fill vectors
+    columns *= rows;
+    rows = 1;
+  }
   for (int64_t row = 0; row < rows; row++) {
     for (int64_t i = 0; i < columns; i += LANES) {
       const vreal x = load_from(m, row, i, columns - i);
@@ -81,8 +85,11 @@ TWI_INLINE void multiply_part(const twi_product *p, part *s) {
   } else if (TWI_UNLIKELY(inner > span_inner ||
                           (s->result.column_stride != 1 && p->right.form != TWI_DOTS))) {
     add_terms_in_buffer(p, s);
+  } else if (p->right.form == TWI_DOTS) {
+    multiply_by_dots(p, s, 0, inner);
   } else {
-    add_terms(p, s, 0, inner);
+    multiply_by_tiles(p, s, 0, inner, p->activation == TWI_RELU);
+    if (p->activation == TWI_RELU) return;
   }
   if (p->activation) activate(p->activation, s->result, s->rows, columns_in(p, s));
 }
@@ -94,6 +101,50 @@ void FOR_REAL(twi_multiply_panels)(const twi_product *p, int64_t begin, int64_t 
             .addend = p->adds ? p->result : from_corner(p->bias, 0, begin * PANEL),
             .result = p->result};
   if (s.rows && s.begin < s.end) multiply_part(p, &s);
+}
+
+// ---- Products of one block and one panel, whose time would otherwise go on finding that out
+
+TWI_INLINE bool is_one_block(const twi_product *p) {
+  return p->right.form != TWI_DOTS && (uint64_t)p->right.inner - 1 < BLOCK_INNER &&
+         p->right.columns <= PANEL && p->result.column_stride == 1 && suits_tiles(p->bias) &&
+         !p->left_packer && !p->is_padded && !p->flushes_subnormals &&
+         (!p->scratch || p->left.column_stride == 1);
+}
+
+// `count` of them, which start `at` those distances along the matrices and are `steps` apart.
+TWI_INLINE void multiply_blocks(const twi_product *p, twi_batch_offsets at, int64_t count,
+                                twi_batch_offsets steps) {
+  _Alignas(TWI_CACHE_LINE) real buffer[BLOCK_INNER * PANEL];
+  const int64_t inner = p->right.inner, columns = p->right.columns;
+  const twi_matrix addend = p->adds ? p->result : p->bias;
+  tiling t;
+  begin_tiling(&t, inner, p->left, addend, p->result);
+  t.rectifies = p->activation == TWI_RELU;
+  t.prefetches = false;
+  const bool is_in_place =
+      p->right.form != TWI_PACKED && reads_right_in_place(p, p->rows, columns, inner);
+  const bool packs = p->right.form != TWI_PACKED && !is_in_place;
+  t.right_stride = is_in_place ? p->right.matrix.row_stride : packed_stride(&p->right, 0);
+  tile_kernel *const *tiles = tiles_for(&t, columns);
+  const row_split split = split_rows(p->rows);
+  for (int64_t i = 0; i < count; i++) {
+    const real *right = (const real *)p->right.matrix.data + (at.right + i * steps.right);
+    if (packs && (!i || steps.right)) fill_right_block(p, right, buffer, 0, 0, inner);
+    t.right = packs ? buffer : right;
+    real *result = (real *)p->result.data + (at.result + i * steps.result);
+    const real *start = p->adds       ? result
+                        : addend.data ? (const real *)addend.data + (at.bias + i * steps.bias)
+                                      : &zero;
+    multiply_panel(&t, (const real *)p->left.data + (at.left + i * steps.left), start, result,
+                   split, tiles);
+    if (p->activation && !t.rectifies)
+      activate(p->activation, twi_row_major(result, t.result_stride), p->rows, columns);
+  }
+}
+
+static NOINLINE void multiply_one_block(const twi_product *p) {
+  multiply_blocks(p, (twi_batch_offsets){0}, 1, (twi_batch_offsets){0});
 }
 
 // ---- Sharing out
@@ -125,22 +176,45 @@ TWI_INLINE void shift(twi_matrix *m, int64_t offset) {
   if (m->data) m->data = (const real *)m->data + offset;
 }
 
+TWI_INLINE twi_batch_offsets for_job(const product_job *job, twi_batch_offsets at) {
+  return job->is_transposed ? (twi_batch_offsets){at.right, at.left, at.bias, at.result} : at;
+}
+
+TWI_INLINE void take_item(twi_product *p, const product_job *job, int64_t item, int32_t worker) {
+  *p = *job->product;
+  const twi_batch_offsets at = for_job(job, twi_locate_in_batch(job->batch, job->ndim, item));
+  shift(&p->left, at.left);
+  shift(&p->right.matrix, at.right);
+  shift(&p->bias, at.bias);
+  shift(&p->result, at.result);
+  if (p->scratch) p->scratch += worker * twi_product_scratch_bytes(1, p->right.inner);
+}
+
 static void multiply_parts(void *argument, int64_t begin, int64_t end, int32_t worker) {
   const product_job *job = argument;
   for (int64_t index = begin; index < end; index++) {
-    twi_product p = *job->product;
-    const twi_batch_offsets at = twi_locate_in_batch(job->batch, job->ndim, index / job->parts);
-    shift(&p.left, job->is_transposed ? at.right : at.left);
-    shift(&p.right.matrix, job->is_transposed ? at.left : at.right);
-    shift(&p.bias, at.bias);
-    shift(&p.result, at.result);
-    if (p.scratch) p.scratch += worker * twi_product_scratch_bytes(1, p.right.inner);
-    const part whole = whole_of(&p);
-    const int64_t row = index % job->row_parts * job->rows_each;
-    const int64_t panel = index % job->parts / job->row_parts * job->panels_each;
-    part s = inside(&whole, row, twi_min(p.rows - row, job->rows_each), panel,
-                    twi_min(whole.end, panel + job->panels_each));
+    twi_product p;
+    take_item(&p, job, job->parts > 1 ? index / job->parts : index, worker);
+    part s = whole_of(&p);
+    if (job->parts > 1) {
+      const int64_t row = index % job->row_parts * job->rows_each;
+      const int64_t panel = index % job->parts / job->row_parts * job->panels_each;
+      s = inside(&s, row, twi_min(p.rows - row, job->rows_each), panel,
+                 twi_min(s.end, panel + job->panels_each));
+    }
     multiply_in_fpu_mode(&p, &s);
+  }
+}
+
+// Products [begin, end) that are each one block, in runs along the batch's last axis.
+static void multiply_runs(void *argument, int64_t begin, int64_t end, int32_t worker) {
+  (void)worker;
+  const product_job *job = argument;
+  const twi_batch_axis *last = &job->batch[job->ndim - 1];
+  for (int64_t count; begin < end; begin += count) {
+    count = twi_min(end - begin, last->size - (begin ? begin % last->size : 0));
+    const twi_batch_offsets at = twi_locate_in_batch(job->batch, begin ? job->ndim : 0, begin);
+    multiply_blocks(job->product, for_job(job, at), count, for_job(job, last->strides));
   }
 }
 
@@ -157,7 +231,7 @@ static void cut_into_parts(product_job *job, int64_t wanted, int64_t threads) {
   job->rows_each = twi_round_up(twi_ceil_div(p->rows, row_parts), TILE_ROWS);
   job->panels_each = twi_ceil_div(panels, column_parts);
   // After short sums, an activation would be much of the time unless its part is still cached.
-  if (p->activation && p->right.inner <= 256)
+  if (p->activation > TWI_RELU && p->right.inner <= 256)
     job->panels_each = twi_min(job->panels_each, CACHED_PANELS / job->rows_each);
   job->row_parts = twi_ceil_div(p->rows, job->rows_each);
   job->parts = job->row_parts * twi_ceil_div(panels, job->panels_each);
@@ -189,22 +263,27 @@ TWI_INLINE int64_t work_of(const twi_product *p) {
   return twi_product_work(p->rows, twi_mul_saturated(row_bytes, p->right.inner + 1));
 }
 
-NOINLINE tw_status FOR_REAL(twi_multiply_batch)(twi_team *team, const twi_product *p,
-                                                const twi_batch_axis *batch, int32_t ndim) {
+static NOINLINE tw_status share_out(twi_team *team, const twi_product *p,
+                                    const twi_batch_axis *batch, int32_t ndim) {
   const int64_t items = twi_batch_size(batch, ndim), work = twi_mul_saturated(items, work_of(p));
   if (!p->rows || !work) return TW_OK;
+  twi_product transposed;
+  product_job job = {p, batch, ndim, .is_transposed = is_faster_transposed(p), .parts = 1};
+  if (job.is_transposed) job.product = transpose_product(&transposed, p);
+  twi_task *for_whole = ndim && is_one_block(job.product) ? multiply_runs : multiply_parts;
+  if (work < TWI_LEAST_TASK_WORK && job.product->rows <= BLOCK_ROWS) {
+    for_whole(&job, 0, items, 0);
+    return TW_OK;
+  }
   // Several tasks for each thread let a fast one help a slow one.
   const int64_t for_threads =
       team->threads > 1 ? twi_min(work / TWI_LEAST_TASK_WORK, 8 * team->threads) : 1;
   const int64_t tasks = twi_max(for_threads, work / TWI_MOST_TASK_WORK + 1);
-  twi_product transposed;
-  product_job job = {p, batch, ndim, .is_transposed = is_faster_transposed(p)};
-  if (job.is_transposed) job.product = transpose_product(&transposed, p);
   cut_into_parts(&job, twi_ceil_div(tasks, items), team->threads);
   twi_team few = *team;
   few.threads = (int32_t)twi_min(team->threads, tasks);
-  const tw_status status =
-      twi_parallel_for(&few, items * job.parts, twi_max(items / tasks, 1), multiply_parts, &job);
+  const tw_status status = twi_parallel_for(&few, items * job.parts, twi_max(items / tasks, 1),
+                                            job.parts > 1 ? multiply_parts : for_whole, &job);
   team->next_check_ns = few.next_check_ns;
   return status;
 }
@@ -212,11 +291,21 @@ NOINLINE tw_status FOR_REAL(twi_multiply_batch)(twi_team *team, const twi_produc
 // A small product is spared the divisions of sharing out.
 tw_status FOR_REAL(twi_multiply)(twi_team *team, const twi_product *p) {
   if (!p->rows || !p->right.columns) return TW_OK;
-  if (work_of(p) >= TWI_LEAST_TASK_WORK) return FOR_REAL(twi_multiply_batch)(team, p, NULL, 0);
+  if (work_of(p) >= TWI_LEAST_TASK_WORK) return share_out(team, p, NULL, 0);
   twi_product transposed;
   const twi_product *best = is_faster_transposed(p) ? transpose_product(&transposed, p) : p;
-  if (best->rows > BLOCK_ROWS) return FOR_REAL(twi_multiply_batch)(team, p, NULL, 0);
-  part whole = whole_of(best);
-  multiply_in_fpu_mode(best, &whole);
+  if (is_one_block(best)) {
+    multiply_one_block(best);
+  } else if (best->rows <= BLOCK_ROWS) {
+    part whole = whole_of(best);
+    multiply_in_fpu_mode(best, &whole);
+  } else {
+    return share_out(team, p, NULL, 0);
+  }
   return TW_OK;
+}
+
+tw_status FOR_REAL(twi_multiply_batch)(twi_team *team, const twi_product *p,
+                                       const twi_batch_axis *batch, int32_t ndim) {
+  return ndim ? share_out(team, p, batch, ndim) : FOR_REAL(twi_multiply)(team, p);
 }

@@ -283,7 +283,8 @@ static void test_long_sums(int64_t rows, int64_t inner, int64_t columns, twi_fac
 static void test_features(void) {
   static const int64_t sizes[][3] = {{0, 3, 4},     {3, 4, 0},    {9, 0, 70},   {1, 1, 1},
                                      {1, 33, 200},  {3, 70, 64},  {2, 4200, 5}, {41, 67, 3},
-                                     {13, 270, 69}, {290, 5, 18}, {2, 5, 4200}};
+                                     {13, 270, 69}, {290, 5, 18}, {2, 5, 4200}, {2, 150, 203},
+                                     {33, 40, 8},   {20, 19, 5}};
   static const twi_factor_form forms[] = {TWI_STRIDED, TWI_DOTS, TWI_PACKED};
   static int turn;
   test_every_tile();
@@ -293,6 +294,7 @@ static void test_features(void) {
     }
     for (int j = 0; j < ADDENDS * 4; j++) {
       test_epilogue((int64_t[]){3, 9, 140}, forms[i], j / 4, j % 4, ++turn % LAYOUTS);
+      test_epilogue((int64_t[]){13, j % 2 ? 20 : 300, 4 + j}, forms[i], j / 4, j % 4, ROW_MAJOR);
       test_epilogue((int64_t[]){19, j % 3 ? 7 : 0, 3}, forms[i], j / 4, j % 4, turn / 3 % LAYOUTS);
     }
     if (forms[i] == TWI_PACKED) continue;

@@ -11,26 +11,31 @@
 // The forward product as binding saw it, which spares a small one the time to describe it again.
 typedef struct bound_product {
   bool is_flipped[2], is_strided[2];
+  twi_factor_form form;
   twi_stack_product product;
   twi_batch_axis axes[4];  // if there are no more
 } bound_product;
 
 // ---- Kernels
 
-// It must follow from the shapes alone, or strides would change the order of the sums.
-static twi_factor_form form_of(const twi_stack_product *p) {
-  return p->inner < 32 ? TWI_STRIDED : twi_form_for(p->rows_sharing, p->columns);
+// `has_columns` says whether the right factor is likely to be contiguous along the inner axis. It
+// must not follow from a caller's strides, which would then change the order of the sums.
+static twi_factor_form form_of(const twi_stack_product *p, bool has_columns) {
+  if (p->inner < 32) return TWI_STRIDED;
+  const bool is_large = twi_mul_saturated(p->inner, p->columns) > 1 << 18;
+  const int64_t few_rows = has_columns ? TWI_FEW : is_large;
+  return p->columns <= TWI_FEW || p->rows_sharing <= few_rows ? TWI_DOTS : TWI_STRIDED;
 }
 
-TWI_INLINE twi_product place_product(const twi_stack_product *p, const void *left,
-                                     const void *right, void *result) {
+TWI_INLINE twi_product place_product(const twi_stack_product *p, twi_factor_form form,
+                                     const void *left, const void *right, void *result) {
   return (twi_product){.rows = p->rows,
                        .left = {left, p->left.row_stride, p->left.column_stride},
                        .right = {{right, p->right.row_stride, p->right.column_stride},
                                  p->inner,
                                  p->columns,
                                  1,
-                                 form_of(p)},
+                                 form},
                        .result = twi_row_major(result, p->columns)};
 }
 
@@ -77,7 +82,7 @@ static tw_status run_forward(twi_run *run) {
                                 (twi_stack){b, bound->is_flipped[RIGHT]}, all_axes);
     shape = &described;
   }
-  twi_product product = place_product(shape, a->data, b->data, out->data);
+  twi_product product = place_product(shape, bound->form, a->data, b->data, out->data);
   if (TWI_UNLIKELY(!twi_is_float(out->dtype))) {
     integer_job job = {&product, axes, shape->ndim};
     return twi_parallel_for(&run->team, out->count, (1 << 17) / (shape->inner + 1) + 1,
@@ -109,7 +114,8 @@ static tw_status find_gradient(twi_run *run, int32_t input) {
   twi_batch_axis all_axes[TW_MAX_NDIM];
   const twi_batch_axis *axes =
       twi_describe_product(&shape, (twi_stack){left, false}, (twi_stack){right, false}, all_axes);
-  twi_product product = place_product(&shape, left->data, right->data, run->outputs[input].data);
+  twi_product product = place_product(&shape, form_of(&shape, shape.right.row_stride == 1),
+                                      left->data, right->data, run->outputs[input].data);
   product.scratch = *TWI_STATE_OF(run, bool) ? scratch : NULL;
   product.adds = run->req == TW_REQ_ADD;
   return TWI_REAL_KERNEL(run->team.isa, left->dtype, twi_multiply_batch)(&run->team, &product, axes,
@@ -194,8 +200,9 @@ static tw_status infer_forward(twi_call *call, const tw_batch_dot_params *params
   for (int32_t i = 0; i < twi_min(p->ndim, TWI_COUNT(bound->axes)); i++) bound->axes[i] = axes[i];
   // Broadcast terms could make one sum, which nothing interrupts, outlast any real array's.
   if (p->left.column_stride || p->right.row_stride) call->strided_inputs = 1u << LEFT | 1u << RIGHT;
+  bound->form = form_of(p, !stacks[RIGHT].is_flipped);
   call->step.work = work_of(count, p->inner, dtype);
-  if (twi_is_float(dtype) && form_of(p) != TWI_DOTS &&
+  if (twi_is_float(dtype) && bound->form != TWI_DOTS &&
       twi_product_wants_scratch(p->rows, p->inner, p->columns, p->left.column_stride != 1))
     call->step.scratch_bytes = twi_product_scratch_bytes(call->team.threads, p->inner);
   return TW_OK;
