@@ -1,4 +1,6 @@
 // The packed interface: three buffers become parameters, a context and tensors for the typed one.
+#include "call/packed.h"
+
 #include <string.h>
 
 #include "base/memory.h"
@@ -36,18 +38,6 @@ static void read_struct(char *params, const tw_op *op, const char *packed) {
   }
 }
 
-// Returns the next layout.
-static const tw_packed_layout *read_tensor(tw_tensor *tensor, const tw_packed_layout *layout,
-                                           char *address) {
-  void *data = layout->dtype ? address : NULL;
-  if (data && layout->pointer_at) data = *(void **)(address + layout->pointer_at);
-  const int64_t *shape = (const int64_t *)(layout + 1), *after = shape + layout->ndim;
-  *tensor = (tw_tensor){
-      data, layout->device, layout->ndim, layout->dtype, shape, layout->has_strides ? after : NULL,
-      0};
-  return (const tw_packed_layout *)(layout->has_strides ? after + layout->ndim : after);
-}
-
 // Whatever it returns, the caller calls `release`. The addresses may be NULL.
 static tw_status unpack(unpacked *u, const tw_packed_call *call, const char *keywords,
                         const void *packed_addresses) {
@@ -80,7 +70,7 @@ static tw_status unpack(unpacked *u, const tw_packed_call *call, const char *key
   const tw_packed_layout *layout = (const tw_packed_layout *)(call + 1);
   void *const *addresses = (void *const *)packed_addresses;
   for (int64_t i = 0; i < count; i++)
-    layout = read_tensor(&u->inputs[i], layout, addresses ? addresses[i] : NULL);
+    layout = twi_unpack_tensor(&u->inputs[i], layout, addresses ? addresses[i] : NULL);
   return TW_OK;
 }
 

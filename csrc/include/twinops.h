@@ -956,6 +956,10 @@ tw_status tw_packed_bounds(const void *call, const void *keywords, int64_t *boun
 tw_status tw_packed_prepare(const void *call, const void *keywords, const void *addresses,
                             tw_plan **plan);
 
+/* tw_program_run with no context. In place of a tw_packed_call, `call` starts with the address of
+ * the tw_program, in 8 bytes. */
+tw_status tw_packed_program_run(const void *call, const void *addresses);
+
 /* ---- The operator table, from which a host can build its binding ----------------------------- */
 
 /* An index or field that does not exist reads as NULL or -1. An operator that is in no module, such

@@ -37,7 +37,7 @@ if(TWINOPS_PYBIND11)
   find_package(pybind11 CONFIG REQUIRED HINTS ${pybind11_folder})
   pybind11_add_module(_pybind11 NO_EXTRAS
     module.cpp vectorcall.cpp split.cpp ordinary.cpp numbers.cpp array.cpp torch_tensor.cpp
-    with_numpy.cpp device_array.cpp result_memory.cpp)
+    with_numpy.cpp device_array.cpp result_memory.cpp program.cpp)
   target_include_directories(_pybind11 PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
   target_compile_features(_pybind11 PRIVATE cxx_std_17)
   target_compile_options(_pybind11 PRIVATE -fno-strict-aliasing -fno-plt -fno-tree-vectorize)

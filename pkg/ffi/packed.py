@@ -80,6 +80,11 @@ def _layout(array: Any) -> bytes:
     return layout
 
 
+def row_major_layout(shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> bytes:
+    """That of any such NumPy array."""
+    return _ROW_MAJOR[len(shape)](CPU, 0, CODES[dtype], len(shape), False, _POINTER_AT, *shape)
+
+
 def layouts_of(arrays: Arrays) -> bytes:
     return b"".join(map(_layout, arrays))
 

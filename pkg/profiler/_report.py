@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from pkg._library import declare
+from pkg._library.program import Field, LoadedProgram, live_programs
 from pkg._library.table import OPS, Op
 
 
@@ -15,6 +16,9 @@ class _Totals(ctypes.Structure):
 
 
 _read_totals = declare("tw_profiler_totals", _Totals, ctypes.c_void_p, ctypes.c_int32)
+_read_step_totals = declare(
+    "tw_program_step_totals", _Totals, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int32
+)
 
 _SORT_KEYS = ("total", "avg", "min", "max", "count")
 _TIME_COLUMNS = {
@@ -39,9 +43,33 @@ def _times(totals: _Totals) -> dict[str, Any]:
     return dict(zip(_TIME_COLUMNS, (totals.count, *(ns / 1e6 for ns in nanoseconds)), strict=True))
 
 
+def step_totals(program: LoadedProgram, reset: bool) -> list[_Totals]:
+    places = range(program.number(Field.STEP_COUNT))
+    return [_read_step_totals(program.handle, place, reset) for place in places]
+
+
+def _programs_totals(reset: bool) -> dict[str, dict[str, _Totals]]:
+    """Each step's, by a title for each live program that has run. A step keeps its number."""
+    found = {}
+    for program in live_programs():
+        totals = step_totals(program, reset)
+        if any(total.count for total in totals):
+            names = (f"{place} {text}" for place, text in enumerate(program.steps()))
+            title = f"program {program.serial_number} ({', '.join(map(str, program.inputs))})"
+            found[title] = dict(zip(names, totals, strict=True))
+    return found
+
+
+def _sorted_times(totals: dict[str, _Totals], sort_by: str, ascending: bool) -> Rows:
+    rows = [(name, _times(total)) for name, total in totals.items() if total.count]
+    return dict(sorted(rows, key=lambda row: row[1][sort_by.capitalize()], reverse=not ascending))
+
+
 def _table(title: str, columns: dict[str, str], rows: Rows, decimals: int) -> str:
+    width = max(map(len, [*rows, " " * 28]))
+
     def line(name: str, cells: list[str]) -> str:
-        return f"{name:<28}" + "".join(f"{cell:>16}" for cell in cells)
+        return f"{name:<{width}}" + "".join(f"{cell:>16}" for cell in cells)
 
     headings = list(columns.values())
     lines = [
@@ -64,21 +92,18 @@ def report(
     if sort_by not in _SORT_KEYS:
         raise ValueError(f"dumps: sort_by must be one of {_SORT_KEYS}, got {sort_by!r}")
     totals = {row_name(op): _read_totals(op.address, bool(reset)) for op in OPS.values()}
+    sections = {"operator": totals, **_programs_totals(bool(reset))}
     if not enabled:
         return ""
-    unsorted = {name: _times(total) for name, total in totals.items() if total.count}
-    order = sorted(
-        unsorted, key=lambda name: unsorted[name][sort_by.capitalize()], reverse=not ascending
-    )
-    times = {name: unsorted[name] for name in order}
+    times = {title: _sorted_times(rows, sort_by, ascending) for title, rows in sections.items()}
     memory = {
         name: {"Count": totals[name].count, "Max": totals[name].workspace / 1000}
-        for name in order
+        for name in times["operator"]
         if with_memory and totals[name].workspace
     }
     if format == "json":
-        sections = {"Time": {"operator": times}, "Memory": {"workspace": memory} if memory else {}}
-        return json.dumps({**sections, "Unit": {"Time": "ms", "Memory": "kB"}}, indent=2)
+        parts = {"Time": times, "Memory": {"workspace": memory} if memory else {}}
+        return json.dumps({**parts, "Unit": {"Time": "ms", "Memory": "kB"}}, indent=2)
     # Six decimals of a millisecond are nanoseconds.
-    tables = [_table("operator", _TIME_COLUMNS, times, 6)]
+    tables = [_table(title, _TIME_COLUMNS, rows, 6) for title, rows in times.items()]
     return "\n".join(tables + [_table("workspace", _MEMORY_COLUMNS, memory, 3)] * bool(memory))

@@ -142,8 +142,8 @@ def test_the_public_names(binding):
         return " ".join(name for name in dir(thing) if name[0] != "_")
 
     assert names(pkg) == (
-        "DeviceArray bind get_include get_num_threads invoke np npx profiler set_num_threads "
-        "show_config"
+        "DeviceArray Program bind get_include get_num_threads invoke np npx profiler "
+        "set_num_threads show_config"
     )
     assert names(binding) == "name np npx"
     # Operators come from the table. Those of the first release must stay in it.
