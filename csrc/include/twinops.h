@@ -481,6 +481,67 @@ tw_status tw_pooling_backward(const tw_pooling_params *params, const tw_tensor *
                               const tw_tensor *record, const tw_tensor *data_grad,
                               const tw_context *context);
 
+/* ---- Convolution ----------------------------------------------------------------------------- */
+
+typedef struct tw_convolution_params {
+  uint32_t size;
+  int32_t layout; /* as for pooling; TW_NO_CHOICE for channels first */
+  tw_ints kernel; /* if given, it must agree with `weight` */
+  tw_ints stride; /* these three: a list with an entry per spatial axis, or one integer for all */
+  tw_ints dilate;
+  tw_ints pad;        /* or a list twice as long: all the starts, then all the ends */
+  int64_t num_filter; /* if not TW_NO_INT, it must be the result's channels */
+  int64_t num_group;  /* default 1 */
+  int64_t workspace;  /* has no effect */
+  int32_t no_bias;    /* if not TW_NO_CHOICE, it must agree with `bias` */
+  int32_t cudnn_tune; /* these two have no effect */
+  int32_t cudnn_off;
+  uint32_t reserved;
+} tw_convolution_params;
+
+void tw_convolution_params_init(tw_convolution_params *params, size_t size);
+/* `weight` is (filters, channels / groups, kernel...), with its second axis last if the channels
+ * are. `bias` may be NULL. */
+tw_status tw_convolution(const tw_convolution_params *params, const tw_tensor *data,
+                         const tw_tensor *weight, const tw_tensor *bias, const tw_tensor *out,
+                         const tw_context *context);
+/* A NULL `output_grad` means zeros, and a NULL gradient is not computed. */
+tw_status tw_convolution_backward(const tw_convolution_params *params, const tw_tensor *data,
+                                  const tw_tensor *weight, const tw_tensor *bias,
+                                  const tw_tensor *output_grad, const tw_tensor *data_grad,
+                                  const tw_tensor *weight_grad, const tw_tensor *bias_grad,
+                                  const tw_context *context);
+
+/* The fields of tw_convolution_params, and two more. */
+typedef struct tw_deconvolution_params {
+  uint32_t size;
+  int32_t layout;
+  tw_ints kernel;
+  tw_ints stride;
+  tw_ints dilate;
+  tw_ints pad;
+  int64_t num_filter;
+  int64_t num_group;
+  int64_t workspace;
+  int32_t no_bias;
+  int32_t cudnn_tune;
+  int32_t cudnn_off;
+  uint32_t reserved;
+  tw_ints adj;          /* added to each spatial size of the result */
+  tw_ints target_shape; /* those sizes, in place of `pad` and `adj` */
+} tw_deconvolution_params;
+
+void tw_deconvolution_params_init(tw_deconvolution_params *params, size_t size);
+/* The transpose of tw_convolution. `weight` is (channels, filters / groups, kernel...). */
+tw_status tw_deconvolution(const tw_deconvolution_params *params, const tw_tensor *data,
+                           const tw_tensor *weight, const tw_tensor *bias, const tw_tensor *out,
+                           const tw_context *context);
+tw_status tw_deconvolution_backward(const tw_deconvolution_params *params, const tw_tensor *data,
+                                    const tw_tensor *weight, const tw_tensor *bias,
+                                    const tw_tensor *output_grad, const tw_tensor *data_grad,
+                                    const tw_tensor *weight_grad, const tw_tensor *bias_grad,
+                                    const tw_context *context);
+
 /* ---- Indexing -------------------------------------------------------------------------------- */
 
 /* one_hot takes indices of any dtype, and truncates floats. Gather and scatter round them down,

@@ -1,0 +1,285 @@
+#include "ops/convolution/schedule.h"
+
+#include "cpu/matmul.h"
+
+enum {
+  // Of a band's source: what leaves room in the first-level cache, in the second, and the limit.
+  NEAR_BYTES = 16 << 10,
+  FAR_BYTES = 320 << 10,
+  MOST_BAND_BYTES = 1 << 20,
+  MOST_DIRECT_BYTES = MOST_BAND_BYTES + (640 << 10),  // with the table of terms, and the sums
+  PRODUCT_ROWS = 96,
+};
+
+static const twi_tap_axis unused_axis = {1, 1, 1, 1, 1, 0, 0, 0, 0};
+
+static int64_t common_divisor(int64_t a, int64_t b) {
+  return a == 1 || b == 1 ? 1 : b ? common_divisor(b, a % b) : a;
+}
+
+// ---- From a layer to its correlations
+
+// Outputs `first`, first + stride and so on of a transposed axis. They take every few taps of the
+// kernel, from its end backwards, and neighbours among them read neighbours in the source.
+static void take_phase(twi_correlation *c, twi_tap_axis *axis, int64_t first) {
+  const twi_tap_axis a = *axis;
+  const int64_t divisor = common_divisor(a.stride, a.dilation);
+  const int64_t period = twi_quotient(a.stride, divisor), position = first - a.start;
+  int64_t tap = a.stride == 1 ? 0 : a.dilation == 1 ? position % a.stride : 0;
+  while (a.stride > 1 && tap < a.taps && (position - tap * a.dilation) % a.stride) tap++;
+  const int64_t taps = twi_parts(twi_max(a.taps - tap, 0), period);
+  const int64_t last = taps ? tap + (taps - 1) * period : 0, start = position - last * a.dilation;
+  const int64_t outputs = twi_parts(a.size - first, a.stride);
+  *axis = (twi_tap_axis){
+      .size = a.outputs,
+      .outputs = outputs,
+      .taps = taps,
+      .stride = 1,
+      .dilation = twi_quotient(a.dilation, divisor),
+      .start = start < 0 ? -twi_quotient(-start, a.stride) : twi_quotient(start, a.stride),
+      .source_stride = a.target_stride,
+      .target_stride = outputs > 1 ? a.source_stride * a.stride : 0,
+      .weight_stride = taps > 1 ? -a.weight_stride * period : 0};
+  c->target_offset += first * a.source_stride;
+  c->weight_offset += last * a.weight_stride;
+}
+
+static int64_t count_phases(const twi_tap_axis *axis) { return twi_min(axis->stride, axis->size); }
+
+static void transpose(twi_correlation *c, const twi_correlation *whole, int64_t phase) {
+  c->channels = whole->filters, c->filters = whole->channels;
+  c->source_sample = whole->target_sample, c->target_sample = whole->source_sample;
+  c->source_channel = whole->target_filter, c->target_filter = whole->source_channel;
+  c->weight_channel = whole->weight_filter, c->weight_filter = whole->weight_channel;
+  for (int i = 2; i >= 0; i--) {
+    const int64_t phases = count_phases(&whole->axes[i]), rest = twi_quotient(phase, phases);
+    take_phase(c, &c->axes[i], phase - rest * phases);
+    phase = rest;
+  }
+}
+
+static void drop_taps_in_padding(twi_correlation *c) {
+  bool has_terms = c->channels;
+  for (twi_tap_axis *a = c->axes; a < c->axes + 3; a++) {
+    const int64_t reach = (a->outputs - 1) * a->stride;
+    const twi_range live = twi_inside(a->start + reach, a->dilation, a->taps, a->size + reach);
+    has_terms &= live.count && a->size;
+    if (!has_terms) break;
+    a->start += live.first * a->dilation;
+    a->taps = live.count;
+    c->weight_offset += live.first * a->weight_stride;
+  }
+  if (has_terms) return;
+  c->channels = c->weight_offset = c->weight_group = c->weight_filter = 0;
+  c->source_sample = c->source_channel = 0;
+  for (twi_tap_axis *a = c->axes; a < c->axes + 3; a++)
+    *a = (twi_tap_axis){a->outputs, a->outputs, 1, 1, 1, .target_stride = a->target_stride};
+}
+
+void twi_simplify_axes(twi_correlation *c) {
+  twi_tap_axis *inner = c->axes + 3;
+  for (int i = 2; i >= 0; i--) {
+    twi_tap_axis a = c->axes[i];
+    c->axes[i] = unused_axis;
+    if (a.taps == 1) a.dilation = 1;
+    if (a.outputs == 1) a.stride = 1;
+    if (twi_stays_inside(&a) && (a.taps == 1 || a.outputs == 1)) {
+      // What lies between the positions that are read can be stepped over.
+      c->source_offset += a.start * a.source_stride;
+      a.source_stride *= a.stride * a.dilation;
+      a.size = a.taps * a.outputs;
+      a.stride = a.dilation = 1;
+      a.start = 0;
+      if (a.size == 1) continue;
+      if (inner < c->axes + 3 && a.taps == 1 && inner->taps == 1 && twi_stays_inside(inner) &&
+          a.source_stride == inner->size * inner->source_stride &&
+          a.target_stride == inner->size * inner->target_stride) {
+        inner->size = inner->outputs *= a.outputs;
+        continue;
+      }
+    }
+    *--inner = a;
+  }
+}
+
+// ---- The direct kernel's bands
+
+static void cut_axis(twi_band_axis *band, int64_t outputs, int64_t most, int64_t multiple) {
+  band->bands = twi_parts(outputs, twi_max(most, 1));
+  band->each = band->most = (int32_t)twi_parts(outputs, band->bands);
+  if (band->bands == 1) return;
+  band->each = band->most = (int32_t)twi_round_up(band->each, multiple);
+  band->bands = twi_ceil_div(outputs, band->each);
+  const int64_t rest = outputs - (band->bands - 1) * band->each;
+  if (band->bands == 1) {
+    band->each = band->most = (int32_t)outputs;
+  } else if (rest < multiple) {
+    band->bands--;
+    band->most += (int32_t)rest;
+  }
+}
+
+// Sets an axis's phases, and returns how many more positions than outputs each of them holds.
+static int64_t split_into_phases(twi_band_axis *band, const twi_tap_axis *a, bool is_outermost) {
+  const int64_t divisor = common_divisor(a->stride, a->dilation);
+  const int64_t period = is_outermost ? a->taps : twi_quotient(a->stride, divisor);
+  band->period = band->phases = (int32_t)twi_min(period, a->taps);
+  const int64_t shift = a->taps > period ? twi_quotient(a->dilation, divisor) : 0;
+  band->shift = (int32_t)twi_min(shift, MOST_BAND_BYTES);
+  return twi_quotient(a->taps - 1, band->period) * band->shift;
+}
+
+// The padding after a row can also be that before the next.
+static int64_t shared_padding(const twi_tap_axis *a, int64_t halo) {
+  if (a->stride > 1) return 0;
+  return twi_max(twi_min(twi_min(-a->start, a->start + a->outputs + halo - a->size), halo), 0);
+}
+
+// Lays out the staged source of one channel. False if a band's would be too large.
+static bool measure_bands(twi_bands *b, const twi_correlation *c, const twi_pass *pass) {
+  twi_band_axis *slices = b->axes, *rows = slices + 1, *columns = slices + 2;
+  int64_t halos[3], planes = twi_max(c->channels, 1);
+  for (int i = 0; i < 3; i++) {
+    halos[i] = split_into_phases(&b->axes[i], &c->axes[i], !i);
+    planes *= b->axes[i].phases;
+  }
+  const int64_t lanes = pass->lanes, width = c->axes[2].outputs;
+  const int64_t bytes = planes * pass->element_bytes;  // for each position in a band
+  const int64_t near = twi_min(twi_quotient(NEAR_BYTES, bytes), 256 * lanes);
+  const int64_t far = twi_max(twi_quotient(FAR_BYTES, bytes), 4 * lanes);
+  const int64_t positions = twi_max(near, twi_min(far, 64 * lanes));
+  const int64_t widest = halos[1] ? twi_min(far / (2 * halos[1] + 1), 64 * lanes) : positions;
+  cut_axis(columns, width, twi_max(widest, 4 * lanes), lanes);
+  const int64_t shared = columns->bands == 1 ? shared_padding(&c->axes[2], halos[2]) : 0;
+  const int64_t pitch = columns->most + halos[2] - shared;
+  const int64_t tallest = twi_max(twi_quotient(positions, pitch), halos[1]);
+  const int64_t longest = twi_max(pitch, lanes);
+  cut_axis(rows, c->axes[1].outputs, twi_min(tallest, twi_quotient(256 * lanes, longest)), 1);
+  cut_axis(slices, c->axes[0].outputs, 1, 1);
+  const int64_t plane = twi_add_saturated(twi_mul_saturated(rows->most + halos[1], pitch), shared);
+  if (twi_mul_saturated(plane, bytes) > MOST_BAND_BYTES) return false;
+  int64_t stride = plane;
+  for (int i = 2; i >= 0; stride *= b->axes[i--].phases) {
+    b->axes[i].phase_stride = (int32_t)stride;
+    b->axes[i].extent = (int32_t)(b->axes[i].most + halos[i]);
+  }
+  b->channel_stride = stride;
+  slices->step = 0, rows->step = (int32_t)pitch, columns->step = 1;
+  rows->shift *= rows->step;
+  return true;
+}
+
+// The kernel's offsets have 32 bits.
+static bool can_read_in_place(const twi_correlation *c) {
+  const twi_tap_axis *a = c->axes;
+  return twi_has_no_padding(c) && a[2].stride == 1 && a[2].source_stride == 1 &&
+         c->source_sample <= INT32_MAX;
+}
+
+// Returns the vectors that one filter computes, or 0 if the direct kernel cannot do this.
+static int64_t schedule_direct(twi_schedule *s, const twi_pass *pass, int64_t terms) {
+  const twi_correlation *c = &s->part;
+  twi_bands *b = &s->bands;
+  const twi_band_axis *rows = &b->axes[1], *columns = &b->axes[2];
+  if (terms > TWI_LONG_INNER || c->weight_group > INT32_MAX || !measure_bands(b, c, pass)) return 0;
+  const int64_t lanes = pass->lanes;
+  const int64_t apart = rows->most * twi_parts(columns->most, lanes);
+  const int64_t joined = twi_parts((rows->most - 1) * rows->step + columns->most, lanes);
+  // Joined rows cost a copy of the results, and perhaps one of the source.
+  b->joins_rows = columns->most < lanes || joined * (terms + 6) < apart * terms;
+  const int64_t vectors = b->joins_rows ? joined : apart;
+  b->joins_rows |= pass->adds || c->axes[2].target_stride != 1 || c->target_sample > INT32_MAX;
+  b->sums_stride = b->joins_rows ? joined * lanes : 0;
+
+  const int64_t group_bytes = twi_max(c->channels, 1) * b->channel_stride * pass->element_bytes;
+  // With the channels last, neighbouring groups are copied together.
+  const int64_t least_groups = pass->layer.channels_last && group_bytes < NEAR_BYTES ? lanes : 1;
+  b->groups_each = twi_min(twi_max(twi_quotient(NEAR_BYTES, group_bytes), least_groups), c->groups);
+  b->source_elements = b->groups_each * c->channels * b->channel_stride + lanes;
+  if (can_read_in_place(c) && (!b->joins_rows || (rows->most == 1 && columns->most >= lanes))) {
+    b->source_elements = 0;
+    b->channel_stride = c->source_channel;
+    for (int i = 0; i < 3; i++) {
+      b->axes[i].period = 1;
+      b->axes[i].shift = (int32_t)(c->axes[i].dilation * c->axes[i].source_stride);
+      b->axes[i].step = (int32_t)(c->axes[i].stride * c->axes[i].source_stride);
+    }
+  }
+  const int64_t work = (terms + 4) * vectors;  // of a filter in a band
+  const int64_t filters = twi_max(twi_quotient(2 * TWI_LEAST_TASK_WORK, work), 48);
+  b->filter_runs = twi_max(twi_quotient(c->filters, filters), 1);
+  b->filters_each = twi_round_up(twi_parts(c->filters, b->filter_runs), TWI_DIRECT_ROWS);
+  b->filter_runs = twi_parts(c->filters, b->filters_each);
+  if (b->filter_runs > 1) b->groups_each = 1;
+  b->group_runs = twi_parts(c->groups, b->groups_each);
+  const int64_t filters_in_task = b->groups_each * twi_min(b->filters_each, c->filters);
+  b->tasks_each = twi_quotient(TWI_LEAST_TASK_WORK, work * filters_in_task) + 1;
+  s->thread_bytes = twi_pad_to_line(8 * terms) +
+                    twi_pad_to_line(b->source_elements * pass->element_bytes) +
+                    twi_pad_to_line((TWI_DIRECT_ROWS + (c->target_filter == 1) * lanes) *
+                                    b->sums_stride * pass->element_bytes);
+  return vectors * b->axes[0].bands * rows->bands * columns->bands;
+}
+
+// ---- Choosing
+
+static int64_t product_bytes(const twi_pass *pass, int64_t rows, int64_t terms, int64_t filters) {
+  const int64_t sums =
+      twi_mul_saturated(rows, twi_padded_row_bytes(1, filters, pass->element_bytes));
+  return twi_add_saturated(sums, twi_product_scratch_bytes(1, terms));
+}
+
+void twi_schedule_phase(const twi_pass *pass, int64_t phase, twi_schedule *s) {
+  const twi_correlation *whole = &pass->layer.whole;
+  const bool is_transposed = pass->layer.is_transposed;
+  twi_correlation *c = &s->part;
+  *c = *whole;
+  if (is_transposed) transpose(c, whole, phase);
+  const int64_t all_taps = twi_count_taps(whole), filters = c->filters;
+  const int64_t taps_each =
+      pass->is_packed ? twi_taps_per_factor(c->channels, all_taps, filters, is_transposed) : 0;
+  drop_taps_in_padding(c);
+  twi_simplify_axes(c);
+  const int64_t pixels = twi_count_pixels(c), terms = c->channels * twi_count_taps(c);
+  s->method = taps_each == 1                    ? TWI_TAP_BY_TAP
+              : !is_transposed || all_taps == 1 ? TWI_ALL_TAPS
+                                                : TWI_GATHERED_TAPS;
+
+  // The time of each way, in that of a multiply-add of vectors.
+  const double weights = taps_each ? 0 : s->method == TWI_GATHERED_TAPS ? 1.5 : 0.5;
+  const double used = (double)(s->method == TWI_ALL_TAPS ? all_taps * c->channels : terms);
+  const bool takes_dots = !taps_each && s->method == TWI_ALL_TAPS && pixels <= TWI_FEW;
+  const double product =
+      300 + used * ((double)pixels * (0.5 + (double)twi_parts(filters, pass->lanes)) +
+                    (takes_dots ? 0 : weights * (double)filters));
+  const double each_vector = (double)filters * (double)(terms + 1);
+  if (!terms || each_vector * (double)twi_parts(pixels, pass->lanes) <= product) {
+    const int64_t vectors = schedule_direct(s, pass, terms);
+    if (!terms || (vectors && each_vector * (double)vectors <= product)) {
+      s->method = TWI_DIRECT;
+      return;
+    }
+  }
+  if (s->method == TWI_ALL_TAPS && !is_transposed && terms < all_taps * c->channels) {
+    *c = *whole;
+    twi_simplify_axes(c);
+  }
+  s->rows_each = pixels > PRODUCT_ROWS ? twi_ceil_div(pixels, twi_ceil_div(pixels, PRODUCT_ROWS))
+                                       : twi_quotient(PRODUCT_ROWS, pixels) * pixels;
+  s->thread_bytes = product_bytes(pass, s->rows_each, c->channels * twi_count_taps(c), filters);
+}
+
+void twi_schedule_pass(twi_pass *pass) {
+  const twi_correlation *whole = &pass->layer.whole;
+  pass->phases = 1;
+  for (int i = 0; pass->layer.is_transposed && i < 3; i++)
+    pass->phases *= count_phases(&whole->axes[i]);
+  if (pass->phases == 1) {
+    twi_schedule_phase(pass, 0, &pass->only);
+    pass->thread_bytes = pass->only.thread_bytes;
+  } else {
+    const int64_t terms = whole->filters * twi_count_taps(whole);
+    pass->thread_bytes =
+        twi_max(product_bytes(pass, PRODUCT_ROWS, terms, whole->channels), MOST_DIRECT_BYTES);
+  }
+}
