@@ -19,14 +19,12 @@ def make_convolution(shape, dtype):
 def make_deconvolution(shape, dtype):
     channels, width = shape
     return {
-        "data": values((2, width, 2 * channels), dtype),
-        "weight": values((2 * channels, 4, 3), dtype, 1),
+        "data": values((2, channels, width), dtype),
+        "weight": values((channels, 6, 5), dtype, 1),
         "bias": values(6, dtype, 2),
         "stride": 2,
         "pad": (1, 0),
         "adj": 1,
-        "num_group": 2,
-        "layout": "NWC",
     }
 
 
