@@ -854,6 +854,67 @@ typedef struct tw_elementwise_params {
   uint32_t reserved;
 } tw_elementwise_params;
 
+void tw_elementwise_params_init(tw_elementwise_params *params, size_t size);
+tw_status tw_relu(const tw_elementwise_params *params, const tw_tensor *data, const tw_tensor *out,
+                  const tw_context *context);
+tw_status tw_sigmoid(const tw_elementwise_params *params, const tw_tensor *data,
+                     const tw_tensor *out, const tw_context *context);
+/* Each gradient in this section reads the forward run's `data`. A NULL `output_grad` means zeros.
+ */
+tw_status tw_relu_backward(const tw_elementwise_params *params, const tw_tensor *data,
+                           const tw_tensor *output_grad, const tw_tensor *data_grad,
+                           const tw_context *context);
+tw_status tw_sigmoid_backward(const tw_elementwise_params *params, const tw_tensor *data,
+                              const tw_tensor *output_grad, const tw_tensor *data_grad,
+                              const tw_context *context);
+
+enum {
+  TW_ACT_RELU = 0,
+  TW_ACT_SIGMOID = 1,
+  TW_ACT_LOG_SIGMOID = 2,
+  TW_ACT_TANH = 3,
+  TW_ACT_SOFTRELU = 4,
+  TW_ACT_SOFTSIGN = 5,
+  TW_ACT_MISH = 6
+};
+
+typedef struct tw_activation_params {
+  uint32_t size;
+  int32_t act_type; /* a TW_ACT_; default TW_ACT_RELU */
+} tw_activation_params;
+
+void tw_activation_params_init(tw_activation_params *params, size_t size);
+tw_status tw_activation(const tw_activation_params *params, const tw_tensor *data,
+                        const tw_tensor *out, const tw_context *context);
+tw_status tw_activation_backward(const tw_activation_params *params, const tw_tensor *data,
+                                 const tw_tensor *output_grad, const tw_tensor *data_grad,
+                                 const tw_context *context);
+
+enum {
+  TW_LEAKY_LEAKY = 0,
+  TW_LEAKY_ELU = 1,
+  TW_LEAKY_SELU = 2,
+  TW_LEAKY_GELU = 3,
+  TW_LEAKY_PRELU = 4
+};
+
+typedef struct tw_leaky_relu_params {
+  uint32_t size;
+  int32_t act_type; /* a TW_LEAKY_; default TW_LEAKY_LEAKY */
+  double slope;     /* default 0.25; for TW_LEAKY_LEAKY and TW_LEAKY_ELU */
+} tw_leaky_relu_params;
+
+void tw_leaky_relu_params_init(tw_leaky_relu_params *params, size_t size);
+/* `gamma` is NULL but for TW_LEAKY_PRELU. Its axes start at axis 1 of `data`, unless it has as many
+ * as `data`. Those of size 1 broadcast. */
+tw_status tw_leaky_relu(const tw_leaky_relu_params *params, const tw_tensor *data,
+                        const tw_tensor *gamma, const tw_tensor *out, const tw_context *context);
+/* A NULL gradient is not computed. With no `gamma`, its gradient has shape (0). */
+tw_status tw_leaky_relu_backward(const tw_leaky_relu_params *params, const tw_tensor *data,
+                                 const tw_tensor *gamma, const tw_tensor *output_grad,
+                                 const tw_tensor *data_grad, const tw_tensor *gamma_grad,
+                                 const tw_context *context);
+
 /* ---- Measuring a binding --------------------------------------------------------------------- */
 
 /* For the operator "_noop", which takes these keywords and does nothing: its cost is the call's. */

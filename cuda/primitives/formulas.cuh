@@ -1,4 +1,4 @@
-// The functions of math/formulas.h on float and on double. Overloading picks between the two.
+// The formulas in math/ on float and on double. Overloading picks between the two.
 #pragma once
 
 #include <math.h>
@@ -33,6 +33,9 @@ TWI_SHARED To bit_cast(From from) {
 TWI_SHARED float v_fma(float a, float b, float c) { return fmaf(a, b, c); }
 TWI_SHARED double v_fma(double a, double b, double c) { return fma(a, b, c); }
 
+TWI_SHARED float v_sqrt(float x) { return sqrtf(x); }
+TWI_SHARED double v_sqrt(double x) { return sqrt(x); }
+
 // As on the CPU, a NaN in either gives b.
 template <typename real>
 TWI_SHARED real v_max(real a, real b) {
@@ -49,6 +52,9 @@ using vreal = float;
 using vreal_bits = uint32_t;
 #define REAL_BITS 32
 #include "math/formulas.h"
+
+// After the formulas, which it builds on.
+#include "math/activations.h"
 #undef REAL_BITS
 }  // namespace in_float
 
@@ -58,6 +64,9 @@ using vreal = double;
 using vreal_bits = uint64_t;
 #define REAL_BITS 64
 #include "math/formulas.h"
+
+// After the formulas, which it builds on.
+#include "math/activations.h"
 #undef REAL_BITS
 }  // namespace in_double
 

@@ -26,6 +26,10 @@ static tw_status describe(const Fault &f) {
           TW_VALUE_ERROR, f.subject,
           DEFERRED("%s[%" PRId64 "] must be a whole number from 0 to %" PRId64 ", got %s"),
           f.argument, f.place, f.limit, value.text);
+    case Problem::kNegativePower:
+      return host.fail(TW_VALUE_ERROR, f.subject,
+                       DEFERRED("integers cannot be raised to negative powers, and %s holds %s"),
+                       f.argument, value.text);
     case Problem::kRowEnds:
       return host.fail(TW_VALUE_ERROR, f.subject,
                        DEFERRED("indptr must run from 0 to %" PRId64 ", got %" PRId64 " to %s"),

@@ -17,6 +17,7 @@ enum class Problem : int {
   kRowStarts,
   kColumn,
   kRowOrder,
+  kNegativePower,
 };
 
 struct Fault {

@@ -112,8 +112,8 @@ def test_infer_and_plans_agree_with_the_call(binding, case):
     results, arrays = forward(binding, case, keywords), arrays_in(keywords)
     inferred = [(shape, dtype) for shape, dtype in binding.npx.infer(function, **keywords)]
     assert inferred == [(result.shape, result.dtype) for result in results]
-    # With every array fixed, `prepare` checks their shapes at once, for which it needs the axis.
-    options = tuple(name for name in keywords if name not in arrays and name != "axis")
+    # With every array fixed, `prepare` checks them at once, for which it needs these options.
+    options = tuple(name for name in keywords if name not in {*arrays, "axis", "act_type"})
     for late in dict.fromkeys([(), tuple(arrays)[:1], tuple(arrays), options]):
         fixed = {name: value for name, value in keywords.items() if name not in late}
         plan = binding.npx.prepare(function, **fixed)
