@@ -22,7 +22,7 @@ from pkg._recording.recorder import Recording, trace
 from pkg.ffi.binding import Binding
 
 _Result = TypeVar("_Result")
-_RECORDINGS_WITH_ENTROPY = 32  # NumPy reads it even for a RandomState that is given a seed
+_RECORDINGS_OF_A_SUSPECT = 32
 
 
 def _input_names(function: Function, count: int) -> list[str]:
@@ -117,7 +117,7 @@ def compile_function(
             )
 
     if record_watched(record_again, first.graph.draws):
-        for _ in range(_RECORDINGS_WITH_ENTROPY):
+        for _ in range(_RECORDINGS_OF_A_SUSPECT):
             refuse_change()
             record_again()
     refuse_change()

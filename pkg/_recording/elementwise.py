@@ -120,15 +120,24 @@ def _apply(
 def _python_operator(ufunc: numpy.ufunc, *inputs: Any) -> Any:
     if ufunc is numpy.divmod:
         return inputs[0] // inputs[1], inputs[0] % inputs[1]
-    if all(type(x) in NUMBERS or getattr(x, "_form", None) is Form.NUMBER for x in inputs):
-        if not ufunc.__name__.startswith("bitwise"):  # Python's bools count as integers
-            inputs = tuple(x + 0 if type(x) is bool else _as_integer(x) for x in inputs)
-        return Placeholder(_apply(ufunc, inputs), Form.NUMBER)
+    first, last = inputs[0], inputs[-1]
+    if not any(type(x) is Placeholder and x._form is Form.ARRAY for x in inputs):
+        if ufunc is numpy.multiply and {type(first), type(last)} & {list, tuple}:
+            raise refusal("a list times a scalar repeats the list: make it an array")
+        if all(type(x) in NUMBERS or getattr(x, "_form", None) is Form.NUMBER for x in inputs):
+            if not ufunc.__name__.startswith("bitwise"):
+                inputs = tuple(map(_without_bool, inputs))
+            return Placeholder(_apply(ufunc, inputs), Form.NUMBER)
+    elif ufunc is numpy.power and type(last) is int and last == 2:  # which differs for bools
+        ufunc, inputs = numpy.square, inputs[:1]
     return result(_apply(ufunc, inputs))
 
 
-def _as_integer(number: Any) -> Any:
-    return number.astype("i8") if type(number) is Placeholder and number.dtype == _BOOL else number
+def _without_bool(number: Any) -> Any:
+    """Python's bools count as integers."""
+    if type(number) is not Placeholder:
+        return +number
+    return number.astype("i8") if number.dtype == _BOOL else number
 
 
 @lowers(numpy.ufunc)

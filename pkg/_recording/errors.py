@@ -48,3 +48,9 @@ def refusal(
     if (refusals := REFUSALS.get()) is not None:
         refusals.append(error)
     return error
+
+
+def withdraw_refusal() -> None:
+    """Forgets one that the running line has just caught."""
+    if (refusals := REFUSALS.get()) and str(refusals[-1]).endswith(describe_line(users_line())):
+        refusals.pop()

@@ -5,6 +5,8 @@ import itertools
 import pickle
 import random
 import sys
+import threading
+import time
 from collections.abc import Callable
 from types import FrameType, TracebackType
 from typing import Any
@@ -28,13 +30,18 @@ def _generators() -> list[Any]:
     if module := sys.modules.get("numpy.random.mtrand") and sys.modules["numpy.random"]:
         kinds |= {module.RandomState, module.MT19937, module.PCG64, module.PCG64DXSM}
         kinds |= {module.Philox, module.SFC64}
-    # No bytecode may run while the list of objects lives, or a thread that is building a tuple fails.
+    # No other thread may run while this list lives, since it has their unfinished tuples.
     objects, same = itertools.tee(itertools.chain.from_iterable(map(gc.get_objects, [None])))
     return [None, *itertools.compress(objects, map(kinds.__contains__, map(type, same)))]
 
 
 def _state(generator: Any) -> Any:
     return stream.reserve(0) if generator is None else pickle.dumps(generator)
+
+
+def _is_seeding(frame: FrameType) -> bool:
+    module, name = frame.f_globals.get("__name__"), frame.f_code.co_name
+    return name in ("seed", "set_state") and module == "pkg.np._samplers"
 
 
 def _line_that_draws(record: Callable[[], Any], generators: list[Any]) -> TracebackType | None:
@@ -58,17 +65,19 @@ def _line_that_draws(record: Callable[[], Any], generators: list[Any]) -> Traceb
     return lines[1] if len(lines) > 1 else None
 
 
-def _place(line: TracebackType | None) -> Any:
-    return line and (line.tb_frame.f_code, line.tb_lineno)
+def _moved_by(action: Callable[[], Any], generators: list[Any]) -> list[Any]:
+    states = [*map(_state, generators)]
+    action()
+    return [each for each, old in zip(generators, states, strict=True) if _state(each) != old]
 
 
 def record_watched(record: Callable[[], Any], draws: bool) -> bool:
-    """Refuses a draw or a clock, and returns whether the function read the system's entropy.
+    """Refuses a draw or a clock. Returns whether there is a sign of one that it cannot pin down.
 
     The function has run before, so one that seeds a generator leaves it as it finds it. `draws`
     says that the program itself will draw from Twinops's stream.
     """
-    reads_entropy = False
+    reads_entropy = False  # as NumPy does even for a RandomState that is given a seed
 
     def on_call(frame: FrameType, event: str, function: Any) -> None:
         nonlocal reads_entropy
@@ -77,21 +86,25 @@ def record_watched(record: Callable[[], Any], draws: bool) -> bool:
                 message = f"the clock {name}() would be frozen into the program: pass the time in"
                 refusal(message, users_line(frame))  # `record` raises it
             reads_entropy |= name in ("urandom", "getrandom")
-        elif draws and event == "call" and frame.f_globals.get("__name__") == "pkg.np._samplers":
+        elif draws and event == "call" and _is_seeding(frame):
             refusal("a program cannot seed its draws: use seed=", users_line(frame))
 
-    generators = _generators()
-    states = [*map(_state, generators)]
-    if may_watch := sys.getprofile() is None:  # cProfile could not be put back
-        sys.setprofile(on_call)
-    try:
-        record()
-    finally:
-        if may_watch:
-            sys.setprofile(None)
-    if moved := [each for each, old in zip(generators, states, strict=True) if _state(each) != old]:
-        # Another thread's draws do not keep to one line.
-        lines = [_line_that_draws(record, moved) for _ in range(3)]
-        if lines[0] and len({*map(_place, lines)}) == 1:
-            raise refusal(_DRAW, lines[0])
-    return reads_entropy
+    def watched() -> None:
+        if may_watch := sys.getprofile() is None:  # cProfile could not be put back
+            sys.setprofile(on_call)
+        try:
+            record()
+        finally:
+            if may_watch:
+                sys.setprofile(None)
+
+    generators, start = _generators(), time.monotonic()
+    if not (moved := _moved_by(watched, generators)):
+        return reads_entropy
+    # What also moves while the function rests is another thread's doing.
+    rest = 2 * (time.monotonic() - start) + 0.02 if threading.active_count() > 1 else 0
+    restless = _moved_by(lambda: time.sleep(rest), moved)
+    ours = [each for each in moved if each not in restless]
+    if ours and all(lines := [_line_that_draws(record, ours) for _ in range(3)]):
+        raise refusal(_DRAW, lines[0])
+    return True

@@ -12,10 +12,9 @@ from pkg._library.dtypes import to_dtype
 from pkg._library.table import OPS, Kind, Op, Values, find_op
 from pkg._recording import tensors
 from pkg._recording.elementwise import assign
-from pkg._recording.errors import refusal
+from pkg._recording.errors import refusal, withdraw_refusal
 from pkg._recording.graph import DType, Graph, Tensor, emit
 from pkg._recording.operands import (
-    NUMBERS,
     as_array,
     as_tensor,
     graph_of,
@@ -74,7 +73,7 @@ def _is_untyped(value: Any) -> bool:
         return value._form is Form.NUMBER or value.dtype != numpy.float64
     if isinstance(value, list | tuple):
         return all(map(_is_untyped, value))
-    return type(value) in NUMBERS or value.dtype != numpy.float64
+    return bool(getattr(value, "dtype", None) != numpy.float64)
 
 
 def _converted(value: Any, dtype: DType | None = None) -> Tensor:
@@ -86,15 +85,16 @@ def _converted(value: Any, dtype: DType | None = None) -> Tensor:
 
 
 def _operator(call: Call, op: Op, values: Values, graph: Graph) -> list[Placeholder]:
-    recorded = {}
-    for arg in op.inputs:
-        if holds_placeholder(value := values[arg.name]):
-            is_exact = arg.keeps_doubles and (values.get("dtype") is not None or arg.input > 0)
-            recorded[arg.name] = (
-                value
-                if type(value) is Placeholder and (is_exact or value._form is not Form.NUMBER)
-                else Placeholder(_converted(value))
-            )
+    if not op.module:
+        raise refusal(f"{op.name} cannot be recorded: a program has no gradients")
+    recorded, inputs = {}, [values[arg.name] for arg in op.inputs]
+    has_doubles = values.get("dtype") is not None or not all(map(_is_untyped, inputs))
+    for arg, value in zip(op.inputs, inputs, strict=True):
+        if holds_placeholder(value):
+            keeps_dtype = arg.keeps_doubles and has_doubles
+            recorded[arg.name] = operand(value) if keeps_dtype else Placeholder(_converted(value))
+    if op.reshapes and type(inputs[0]) is Placeholder:
+        recorded[op.inputs[0].name] = inputs[0]
     values |= {name: like(value) for name, value in recorded.items()}
     slow_path.choose(op, values)
     plain = call.plain(op, values) | recorded
@@ -172,6 +172,8 @@ def intercept(call: Call, op: Op, values: Values) -> Any:
     """NotImplemented for a call that has no placeholder."""
     if not (found := _placeholders_in([*values.values()])):
         return NotImplemented
+    if op.name == "array":  # the compiled binding has tried NumPy's first
+        withdraw_refusal()
     graph, out = graph_of(found), values["out"]
     reqs, given = plain_reqs(op, out, values["req"]), outputs.items_of(out)
     for arg in op.args:

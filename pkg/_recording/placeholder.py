@@ -42,7 +42,7 @@ class Form(enum.Enum):
 
 def _name_of(function: Any) -> str:
     module = getattr(function, "__module__", None)
-    return f"{module}.{function.__name__}" if module else str(function.__qualname__)
+    return f"{module}.{function.__name__}" if module else str(function.__name__)
 
 
 def unsupported(function: Any) -> TypeError:

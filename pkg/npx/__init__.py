@@ -1,7 +1,9 @@
 """Operators beyond NumPy's, with MXNet 2.0's names."""
 
 from pkg import ffi as _ffi
+from pkg.npx import _compile
 from pkg.npx import sparse as sparse
+from pkg.npx._compile import compile as compile
 from pkg.npx._devices import asnumpy as asnumpy
 from pkg.npx._devices import cpu as cpu
 from pkg.npx._devices import gpu as gpu
@@ -15,4 +17,4 @@ from pkg.npx._transforms import infer as infer
 from pkg.npx._transforms import prepare as prepare
 from pkg.npx._transforms import vjp as vjp
 
-_ffi.bind().install(globals(), sparse=sparse._through)
+_ffi.bind().install(globals(), sparse=sparse._through, compile=_compile._through)

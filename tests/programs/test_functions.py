@@ -1,6 +1,5 @@
 """Each function that can be recorded gives NumPy's result, or that of the operator itself."""
 
-import functools
 import itertools
 import re
 
@@ -13,7 +12,7 @@ import pkg
 from pkg._library.table import OPS
 from pkg._recording import record
 from tests.helpers import DTYPES, random_array
-from tests.ops.case import all_cases
+from tests.ops.case import all_cases, arrays_in
 from tests.programs.checks import as_tuple, assert_close, assert_compiles, needs_numpy_2
 
 pytestmark = needs_numpy_2
@@ -85,7 +84,7 @@ x[None].squeeze(), np.squeeze(x[:1], 0), np.expand_dims(x, (0, 2)), np.atleast_1
 np.flip(t), np.flip(t, (0, 2)), np.flipud(x), np.fliplr(x), np.broadcast_to(v, (2, 4)), *np.broadcast_arrays(v, x, 1), np.copy(x), x.copy()
 windows(v, 2), windows(t, (2, 3), (1, -1)), windows(x, (2, 2))[:, ::2], windows(v, (2, 2), (0, 0))
 np.concatenate([x, y]), np.concatenate((x, d, i), -1), np.concatenate([x, W], None), np.concatenate([e, x]), np.concatenate([x]), np.concatenate(t), np.concatenate([i, u], dtype="f4")
-np.stack([x, y], -1), np.stack([s, x.sum(), 1.5]), np.hstack([v, s, 2]), np.hstack([x, y]), np.vstack([x, D]), np.dstack([x, y]), np.column_stack([k, x]), np.append(v, 1), x * [s, 1, 2, 3]
+np.stack([x, y], -1), np.stack([s, x.max(), 1.5]), np.hstack([v, s, 2]), np.hstack([x, y]), np.vstack([x, D]), np.dstack([x, y]), np.column_stack([k, x]), np.append(v, 1), x * [s, 1, 2, 3]
 np.roll(v, 1), np.roll(x, -5), np.roll(t, (1, 2), (0, 2)), np.roll(x, 4, 1), np.tile(x, 2), np.tile(v, (2, 1, 3)), np.tile(x, 0), x.repeat(2), np.repeat(x, 2, 0), x.repeat([1, 0, 2], 0)
 np.pad(x, 1), np.pad(i, (1, 2), constant_values=2.7), np.pad(b, 1, constant_values=True), np.pad(v, 1, constant_values=np.nan), np.pad(x, 0), np.pad(v, (0, 1), constant_values=s)
 np.pad(x, ((1, 0), (2, 1)), constant_values=((1, 2), (3, 4))), *(np.pad(x, ((1, 7), (5, 0)), mode) for mode in ("edge", "reflect", "wrap", "symmetric"))
@@ -132,7 +131,7 @@ UFUNCS = [getattr(numpy, name[1:]) for name in OPS if hasattr(numpy, name[1:]) a
     "ufunc", [f for f in UFUNCS if isinstance(f, numpy.ufunc)], ids=lambda f: f.__name__
 )
 def test_ufunc_in_every_dtype(ufunc):
-    arrays = [numpy.array([[0, 1], [3, 2]]).astype(dtype) for dtype in DTYPES]
+    arrays = [numpy.array([[ufunc is numpy.reciprocal, 1], [3, 2]]).astype(dtype) for dtype in DTYPES]
     numbers = [2, 0.5] * (ufunc.nin > 1 and not ufunc.signature)
     calls = []
     with numpy.errstate(all="ignore"):
@@ -148,3 +147,20 @@ def test_ufunc_in_every_dtype(ufunc):
 
     file = record(function, [(array.dtype.name, array.shape, array.dtype) for array in arrays])
     assert_close(pkg.Program.from_bytes(file)(*arrays), [expected for _, expected in calls])
+
+
+CASES = [case for case in all_cases() if OPS[case.op].module == "npx"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_every_operator_and_its_plan(case, npx):
+    keywords, operator = case.make((6, 8), "float32"), getattr(npx, case.op)
+    arrays = arrays_in(keywords)
+    first, *_ = arrays
+    plan = npx.prepare(operator, **{key: x for key, x in keywords.items() if key != first})
+
+    def function(*given):
+        direct = operator(**keywords | dict(zip(arrays, given, strict=True)))
+        return *as_tuple(direct), *as_tuple(plan(**{first: given[0]}))
+
+    assert_compiles(npx, function, *arrays.values())
