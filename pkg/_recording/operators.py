@@ -86,15 +86,15 @@ def _converted(value: Any, dtype: DType | None = None) -> Tensor:
 
 def _operator(call: Call, op: Op, values: Values, graph: Graph) -> list[Placeholder]:
     if not op.module:
-        raise refusal(f"{op.name} cannot be recorded: a program has no gradients")
+        raise refusal(f"a program has no gradients or sparse arrays, which {op.name} is for")
     recorded, inputs = {}, [values[arg.name] for arg in op.inputs]
     has_doubles = values.get("dtype") is not None or not all(map(_is_untyped, inputs))
     for arg, value in zip(op.inputs, inputs, strict=True):
-        if holds_placeholder(value):
+        if type(value) is Placeholder and value._form is not Form.NUMBER:
+            recorded[arg.name] = value
+        elif holds_placeholder(value):
             keeps_dtype = arg.keeps_doubles and has_doubles
             recorded[arg.name] = operand(value) if keeps_dtype else Placeholder(_converted(value))
-    if op.reshapes and type(inputs[0]) is Placeholder:
-        recorded[op.inputs[0].name] = inputs[0]
     values |= {name: like(value) for name, value in recorded.items()}
     slow_path.choose(op, values)
     plain = call.plain(op, values) | recorded

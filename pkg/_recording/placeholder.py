@@ -200,9 +200,7 @@ class Placeholder:
             raise self._needs_value("round()", "use np.round")
         return numpy.round(self, ndigits)
 
-    __bool__ = _refusing(
-        "a branch, or bool(),", "choose with np.where, np.maximum or np.minimum"
-    )
+    __bool__ = _refusing("a branch, or bool(),", "choose with np.where, np.maximum or np.minimum")
     __float__, __complex__ = (
         _refusing("float(), or a `math` function,"),
         _refusing("complex()"),

@@ -119,12 +119,16 @@ class Draw:
         text = f"npx.convolution({name}, {weight}, {bias}, {options})"
         per_filter = self.constant([filters] + [1] * rank, array.dtype)
         scaled = [f"({text} * {per_filter})", f"({text} - {per_filter})"]
-        return self.activated(self.pick([text, self.normalised(text, filters, array.dtype), *scaled]))
+        return self.activated(
+            self.pick([text, self.normalised(text, filters, array.dtype), *scaled])
+        )
 
     def dense(self, name, array):
         units = self.pick([1, 3, 16, 20])
         weight = self.constant([units, array.shape[-1]], array.dtype)
-        bias = self.constant(self.pick([[units], [units], [1], [*array.shape[:-1], 1]]), array.dtype)
+        bias = self.constant(
+            self.pick([[units], [units], [1], [*array.shape[:-1], 1]]), array.dtype
+        )
         layer = f"npx.fully_connected({name}, {weight}, flatten=False)"
         product = self.pick([layer, f"({name} @ {weight}.T)"])
         return self.activated(f"{product} {self.pick('++-*')} {bias}")
@@ -175,7 +179,9 @@ class Draw:
             names = {"x": self.pick([*self.inputs]), "b": self.recent(usable)}
             names |= {"a": self.recent(usable)} if "{a}" in template else {}
             names |= {"f": self.recent(floats)} if "{f}" in template or "a" not in names else {}
-            text = re.sub(r"{(\w+)}", lambda m: names.get(m[1]) or self.field(m[1], names), template)
+            text = re.sub(
+                r"{(\w+)}", lambda m: names.get(m[1]) or self.field(m[1], names), template
+            )
             with numpy.errstate(all="raise", under="ignore"):
                 value = numpy.asarray(eval(text, {**self.constants, **self.values}))
         except (ValueError, TypeError, IndexError, ArithmeticError):

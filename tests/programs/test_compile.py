@@ -319,7 +319,11 @@ def test_writes(source, np, npx):
         *("x + x[0, :3]", "x @ x", "x.reshape(5)", "x[3]", "x[:, [4]]", "x[0, 0, 0]", "x[1.5]"),
         *("x.sum(2)", "x[:0].max()", "k ** -1", "k.astype('u1') + 300", "x & 1", "x.transpose(0)"),
         *("np.concatenate([x, k])", "np.stack([x, x.T])", "np.split(x, 2)", "np.pad(x, -1)"),
-        *("(k * 1).__iadd__(0.5)", "np.broadcast_to(x * 1, (3, 4)).fill(0)", "x.copy()[0].__iadd__(x)"),
+        *(
+            "(k * 1).__iadd__(0.5)",
+            "np.broadcast_to(x * 1, (3, 4)).fill(0)",
+            "x.copy()[0].__iadd__(x)",
+        ),
         *("npx.softmax(x, axis=2)", "x.astype(int, casting='safe')", "x.sum(axis=(0, 0))"),
     ],
 )

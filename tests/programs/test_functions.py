@@ -131,7 +131,9 @@ UFUNCS = [getattr(numpy, name[1:]) for name in OPS if hasattr(numpy, name[1:]) a
     "ufunc", [f for f in UFUNCS if isinstance(f, numpy.ufunc)], ids=lambda f: f.__name__
 )
 def test_ufunc_in_every_dtype(ufunc):
-    arrays = [numpy.array([[ufunc is numpy.reciprocal, 1], [3, 2]]).astype(dtype) for dtype in DTYPES]
+    arrays = [
+        numpy.array([[ufunc is numpy.reciprocal, 1], [3, 2]]).astype(dtype) for dtype in DTYPES
+    ]
     numbers = [2, 0.5] * (ufunc.nin > 1 and not ufunc.signature)
     calls = []
     with numpy.errstate(all="ignore"):
