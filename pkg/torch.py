@@ -9,12 +9,13 @@ from pkg import ffi
 from pkg._arrays.device_array import empty
 from pkg._arrays.outputs import items_of
 from pkg._library import stream
-from pkg._library.dtypes import to_dtype
 from pkg._library.modes import TRAINING
 from pkg._library.table import OPS, Function, Op, Values
+from pkg._transforms.saving import read_by_backward, stand_in
 from pkg.ffi import codegen
 from pkg.ffi.call import Call
 from pkg.ffi.errors import call_as
+from pkg.ffi.updates import updates_in_training
 from pkg.ffi.values import plain_values
 
 try:
@@ -45,19 +46,19 @@ def _detached(value: Any) -> Any:
     return value.detach() if getattr(value, "requires_grad", False) else value
 
 
+@functools.cache
 def _dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-@functools.lru_cache(256)
-def _host_placeholder(shape: torch.Size, dtype: torch.dtype) -> Any:
-    return numpy.broadcast_to(numpy.zeros((), to_dtype(_dtype_name(dtype))), shape)
+def _host_placeholder(tensor: torch.Tensor) -> Any:
+    return stand_in(tensor.shape, _dtype_name(tensor.dtype))
 
 
 def _placeholder(tensor: torch.Tensor) -> Any:
     """An array of the same shape, dtype and device that keeps none of the tensor's memory."""
     if tensor.is_cpu:
-        return _host_placeholder(tensor.shape, tensor.dtype)
+        return _host_placeholder(tensor)
     return tensor.new_empty(()).expand(tensor.shape)
 
 
@@ -65,8 +66,8 @@ def _infer(op: Op, values: Values) -> Any:
     """As `Call.infer`, but on the host, and without the cost of importing each tensor."""
     options, arrays = dict(values), {}
     for arg in op.inputs:
-        if isinstance(value := values.get(arg.name), torch.Tensor):
-            arrays[arg.name] = _host_placeholder(options.pop(arg.name).shape, value.dtype)
+        if isinstance(values.get(arg.name), torch.Tensor):
+            arrays[arg.name] = _host_placeholder(options.pop(arg.name))
     return _call.infer(op, plain_values(op, options) | arrays)
 
 
@@ -107,7 +108,6 @@ class _Operator:
         self.inputs_and_outputs = [*self.inputs, *op.outputs]
         self.options = [arg.name for arg in op.args if arg.name not in (*self.inputs, "out", "req")]
         self.gradient_options = [arg.name for arg in self.gradient.args if arg.name in self.options]
-        self.read = {arg.name for arg in self.gradient.inputs if not arg.shape_only}
         self.heads = [f"{name}_grad" for name in op.outputs]
         methods = {"forward": staticmethod(self.forward), "backward": staticmethod(self.backward)}
         self.node = type(op.name.title().replace("_", ""), (torch.autograd.Function,), methods)
@@ -121,6 +121,8 @@ class _Operator:
             options = {name: self._option(name, value) for name, value in options.items()}
         if "seed" in options and torch._C._current_graph_task_id() >= 0:
             self._check_repeatable(arrays | options)
+        if self.op.updated:
+            self._check_updates(arrays, options)
         if out is not None or req != "write":
             return self._write(arrays, options, out, req)
         if any(map(_needs_derivative, arrays.values())):
@@ -169,21 +171,41 @@ class _Operator:
                 "`seed` and enter npx.train_mode() inside its function, or give p=0"
             )
 
+    def _updates(self, options: Values) -> bool:
+        return TRAINING.get() and updates_in_training(self.op, options)
+
+    def _check_updates(self, arrays: Values, options: Values) -> None:
+        op, is_in_backward = self.op, torch._C._current_graph_task_id() >= 0
+        for name in op.updated:
+            if _needs_derivative(arrays[name]):
+                raise ValueError(f"{op.name}: {name} has no gradient: use tensor.detach()")
+        if is_in_backward and not TRAINING.get() and updates_in_training(op, options):
+            raise RuntimeError(
+                f"{op.name}: a checkpoint could use other statistics than the first run did: enter "
+                "npx.train_mode() inside its function, or give use_global_stats=True"
+            )
+
     def _as_tensors(self, arrays: Values, options: Values) -> Any:
-        """Other arrays are copied, since autograd would not notice an edit of them."""
+        """Other arrays are copied, since autograd would not notice an edit of them.
+
+        Those that the call updates also go into `options`, as they are.
+        """
         others = [n for n, a in arrays.items() if a is not None and not isinstance(a, torch.Tensor)]
         if others:
             values = {name: _detached(array) for name, array in arrays.items()}
             plain = _call.plain(self.op, values | options | {"ctx": None})
+            if self._updates(options):
+                options |= {name: arrays[name] for name in self.op.updated}
             arrays |= {name: _tensor(plain[name].copy()) for name in others}
         return arrays.values()
 
     def forward(self, ctx: Any, options: Values, *tensors: Any) -> Any:
         op, values, saved, known = self.op, options.copy(), {}, {}
-        # The table cannot say that of the pooling types only 'lp' reads the data and the result.
-        read = self.read if options.get("pool_type", "lp") == "lp" else ()
+        read = read_by_backward(op, options.get("pool_type"))
+        if op.updated and self._updates(options):
+            read = read.difference(op.updated)  # so that the next batch may change them
         for name, tensor in zip(self.inputs, tensors, strict=True):
-            values[name] = _detached(tensor)
+            values.setdefault(name, _detached(tensor))
         if values.get("seed", 0) is None and (draws := self._draws(values)):
             values["seed"], values["offset"] = stream.reserve(draws)
         made = call_as(op.name, _call.run, self.recording, values)

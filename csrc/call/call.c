@@ -43,8 +43,6 @@ TWI_INLINE tw_status adopt_input(const twi_call *call, const twi_arg *arg, twi_a
       twi_array_from_tensor(input, tensor, !(arg->flags & TW_ARG_SHAPE_ONLY), subject, arg->name));
   TWI_TRY(twi_resolve_device(&input->device, input->count ? input->data : NULL, subject));
   if (TWI_UNLIKELY(input->count > most_input_elements)) return refuse_size(call, arg, input);
-  if (input->strides && (arg->flags & TW_ARG_UPDATED) && twi_may_overlap_itself(input))
-    return refuse_overlap(call, arg->name, input);
   return TW_OK;
 }
 
@@ -167,6 +165,17 @@ tw_status twi_refuse_output_count(const twi_call *call, int64_t expected, int64_
                   expected == 1 ? "" : "s", count);
 }
 
+static TWI_COLD tw_status check_updated_inputs(const twi_call *call) {
+  TWI_FOR_EACH_BIT(i, call->step.updated_inputs) {
+    const twi_array *input = &call->inputs[i];
+    const char *name = call->op->input_args[i]->name;
+    if (call->op->plan && twi_is_present(&call->op->plan->fixed[i]))
+      return TWI_FAIL(call, TW_VALUE_ERROR, "%s is fixed in the plan, and cannot be updated", name);
+    if (input->strides && twi_may_overlap_itself(input)) return refuse_overlap(call, name, input);
+  }
+  return TW_OK;
+}
+
 tw_status twi_infer_call(twi_call *call, const tw_tensor *outputs, int64_t output_count) {
   // Too many outputs are refused below, once inference has said how many are right.
   const int64_t given = outputs ? twi_min(output_count, TWI_MAX_OUTPUTS) : 0;
@@ -184,6 +193,7 @@ tw_status twi_infer_call(twi_call *call, const tw_tensor *outputs, int64_t outpu
   call->step.updated_inputs = call->op->updated_inputs;
   call->step.scratch_bytes = call->step.work = 0;
   TWI_TRY(call->op->infer(call));
+  if (call->step.updated_inputs) TWI_TRY(check_updated_inputs(call));
 
   if (outputs && output_count != call->output_count) {
     return twi_refuse_output_count(call, call->output_count, output_count);

@@ -91,7 +91,7 @@ tw_status tw_plan_prepare(const tw_op *op, const void *params, const tw_tensor *
   TWI_TRY(twi_adopt_inputs(&call, fixed, fixed_count, false));
   for (int32_t i = 0; i < op->input_count; i++) {
     const twi_arg *arg = op->input_args[i];
-    if (twi_is_present(&call.inputs[i]) && (arg->flags & (TW_ARG_UPDATED | TW_ARG_VARIADIC)))
+    if (twi_is_present(&call.inputs[i]) && (arg->flags & TW_ARG_VARIADIC))
       return TWI_FAIL(&call, TW_VALUE_ERROR, "%s cannot be fixed in a plan", arg->name);
   }
   if (call.device.type == TW_NO_DEVICE) call.device.type = TW_CPU;

@@ -272,23 +272,3 @@ TWI_INLINE vreal only_terms(twi_reduction how, vreal v, place at) {
 // The sum, product, maximum or minimum of each line's own elements.
 void FOR_REAL(twi_reduce_lines)(twi_reduction how, per_line *results, const real *terms,
                                 const twi_tile *tile);
-
-// Copies a tile, or leaves it in place, with `filler` for the elements past each line's length.
-static inline void fill_past_lengths(real *target, const real *source, twi_tile tile,
-                                     const double *lengths, real filler) {
-  for (int64_t row = 0; row < tile.rows; row++) {
-    real *to = target + row * tile.stride;
-    const real *from = source + row * tile.stride;
-    if (tile.lines_are_rows) {
-      const int64_t length = (int64_t)lengths[row];
-      if (to != from) copy_reals(to, from, length);
-      for (int64_t i = length; i < tile.columns; i++) to[i] = filler;
-      continue;
-    }
-#pragma omp simd
-    for (int64_t i = 0; i < tile.columns; i++) {
-      const real kept = from[i];
-      to[i] = (double)row < lengths[i] ? kept : filler;
-    }
-  }
-}

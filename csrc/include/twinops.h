@@ -3,8 +3,8 @@
  * These rules hold for every function unless its comment says otherwise.
  *
  * Ownership. The caller owns all tensors and parameters; the library keeps no pointer to them after
- * it returns, and writes only to outputs. Strings and operators that the library returns live as
- * long as the library does.
+ * it returns, and writes only to outputs and to batch_norm's running statistics. Strings and
+ * operators that the library returns live as long as the library does.
  *
  * Threads. Any function may be called from any thread, and in a forked child. Calls that run at
  * once may share all but their outputs and workspace. A call needs up to 256 KB of stack.
@@ -768,6 +768,89 @@ tw_status tw_softmax_backward(const tw_softmax_params *params, const tw_tensor *
                               const tw_tensor *length, const tw_tensor *output,
                               const tw_tensor *output_grad, const tw_tensor *data_grad,
                               const tw_context *context);
+/* The logarithm. Past `length` it is -inf. */
+tw_status tw_log_softmax(const tw_softmax_params *params, const tw_tensor *data,
+                         const tw_tensor *length, const tw_tensor *out, const tw_context *context);
+tw_status tw_log_softmax_backward(const tw_softmax_params *params, const tw_tensor *data,
+                                  const tw_tensor *length, const tw_tensor *output,
+                                  const tw_tensor *output_grad, const tw_tensor *data_grad,
+                                  const tw_context *context);
+
+typedef struct tw_masked_softmax_params {
+  uint32_t size;
+  int32_t normalize;     /* has no effect */
+  int64_t axis;          /* default -1 */
+  tw_scalar temperature; /* divides the data; default 1 */
+} tw_masked_softmax_params;
+
+void tw_masked_softmax_params_init(tw_masked_softmax_params *params, size_t size);
+/* `mask` broadcasts to the data. Where it is zero the result is 0, and its logarithm -inf. */
+tw_status tw_masked_softmax(const tw_masked_softmax_params *params, const tw_tensor *data,
+                            const tw_tensor *mask, const tw_tensor *out, const tw_context *context);
+tw_status tw_masked_softmax_backward(const tw_masked_softmax_params *params, const tw_tensor *data,
+                                     const tw_tensor *mask, const tw_tensor *output,
+                                     const tw_tensor *output_grad, const tw_tensor *data_grad,
+                                     const tw_context *context);
+tw_status tw_masked_log_softmax(const tw_masked_softmax_params *params, const tw_tensor *data,
+                                const tw_tensor *mask, const tw_tensor *out,
+                                const tw_context *context);
+tw_status tw_masked_log_softmax_backward(const tw_masked_softmax_params *params,
+                                         const tw_tensor *data, const tw_tensor *mask,
+                                         const tw_tensor *output, const tw_tensor *output_grad,
+                                         const tw_tensor *data_grad, const tw_context *context);
+
+/* ---- Normalisation --------------------------------------------------------------------------- */
+
+/* `gamma`, `beta` and the running statistics have one element for each of `axis`. The two outputs
+ * after `out` are NULL without params->output_mean_var. Of the gradients, a NULL input means zeros
+ * and a NULL output is not computed. */
+typedef struct tw_batch_norm_params {
+  uint32_t size;
+  int32_t fix_gamma; /* use ones in place of `gamma`; default 0 */
+  double eps;        /* default 1e-3 */
+  double momentum;   /* the share of the running statistics that stays; default 0.9 */
+  int64_t axis;      /* of the channels; default 1 */
+  int32_t use_global_stats;
+  int32_t output_mean_var;
+  int32_t cudnn_off; /* has no effect */
+  uint32_t reserved;
+} tw_batch_norm_params;
+
+void tw_batch_norm_params_init(tw_batch_norm_params *params, size_t size);
+/* With context->training and without params->use_global_stats, it uses the batch's statistics and
+ * WRITES to `running_mean` and `running_var`, unless `x` is empty or the request is null. */
+tw_status tw_batch_norm(const tw_batch_norm_params *params, const tw_tensor *x,
+                        const tw_tensor *gamma, const tw_tensor *beta,
+                        const tw_tensor *running_mean, const tw_tensor *running_var,
+                        const tw_tensor *out, const tw_tensor *mean, const tw_tensor *inverse_std,
+                        const tw_context *context);
+/* It takes the forward run's training flag, and updates nothing. */
+tw_status tw_batch_norm_backward(const tw_batch_norm_params *params, const tw_tensor *x,
+                                 const tw_tensor *gamma, const tw_tensor *beta,
+                                 const tw_tensor *running_mean, const tw_tensor *running_var,
+                                 const tw_tensor *output_grad, const tw_tensor *mean_grad,
+                                 const tw_tensor *inverse_std_grad, const tw_tensor *x_grad,
+                                 const tw_tensor *gamma_grad, const tw_tensor *beta_grad,
+                                 const tw_context *context);
+
+typedef struct tw_layer_norm_params {
+  uint32_t size;
+  int32_t output_mean_var;
+  int64_t axis; /* default -1 */
+  double eps;   /* default 1e-5 */
+} tw_layer_norm_params;
+
+void tw_layer_norm_params_init(tw_layer_norm_params *params, size_t size);
+tw_status tw_layer_norm(const tw_layer_norm_params *params, const tw_tensor *data,
+                        const tw_tensor *gamma, const tw_tensor *beta, const tw_tensor *out,
+                        const tw_tensor *mean, const tw_tensor *deviation,
+                        const tw_context *context);
+tw_status tw_layer_norm_backward(const tw_layer_norm_params *params, const tw_tensor *data,
+                                 const tw_tensor *gamma, const tw_tensor *beta,
+                                 const tw_tensor *output_grad, const tw_tensor *mean_grad,
+                                 const tw_tensor *std_grad, const tw_tensor *data_grad,
+                                 const tw_tensor *gamma_grad, const tw_tensor *beta_grad,
+                                 const tw_context *context);
 
 /* ---- Recurrent layers ------------------------------------------------------------------------ */
 

@@ -40,6 +40,7 @@ struct Argument {
   bool optional, in_context;
   bool row_major_only;  // the result has this array's layout, and C makes only row-major ones
   bool keeps_doubles;
+  bool is_updated;  // in training mode
   Option option;
 };
 
@@ -77,6 +78,14 @@ inline Shared shared;
 inline tw_dtype default_float() { return __atomic_load_n(shared.default_float, __ATOMIC_RELAXED); }
 
 void share(const Shared &objects);
+
+inline bool read_training(int32_t *training) {
+  PyObject *value;
+  if (PyContextVar_Get(shared.training, Py_False, &value) < 0) return false;
+  *training = value == Py_True;
+  Py_DECREF(value);
+  return true;
+}
 
 inline Descriptor &descriptor_of(PyObject *holder) {
   return *static_cast<Descriptor *>(PyModule_GetState(holder));

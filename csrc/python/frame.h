@@ -105,8 +105,9 @@ struct Frame {
 
   bool read_input(const Argument &arg, PyObject *value) {
     if (descriptor.splits) return is_array(whole = value);
-    return read_tensor(value, arg.row_major_only ? NPY_ARRAY_C_CONTIGUOUS : 0, &inputs[arg.input],
-                       arena);
+    const int flags =
+        arg.row_major_only * NPY_ARRAY_C_CONTIGUOUS | arg.is_updated * NPY_ARRAY_WRITEABLE;
+    return read_tensor(value, flags, &inputs[arg.input], arena);
   }
 
   bool read_outputs(PyObject *value) {

@@ -126,6 +126,7 @@ struct Builder {
         (flags & TW_ARG_IN_CONTEXT) != 0,
         false,
         (flags & TW_ARG_KEEP_DOUBLES) != 0,
+        (flags & TW_ARG_UPDATED) && !d.infers,
         kind == TW_KIND_HOST && !d.is_plan ? option_named(name) : Option::kOther,
     };
     if (name == "order" && text(TW_ARG_DEFAULT) == "K") d.args[0].row_major_only = true;

@@ -149,14 +149,6 @@ PyObject *infer(Frame &frame) {
   });
 }
 
-bool read_training(int32_t *training) {
-  PyObject *value;
-  if (PyContextVar_Get(shared.training, Py_False, &value) < 0) return false;
-  *training = value == Py_True;
-  Py_DECREF(value);
-  return true;
-}
-
 __attribute__((always_inline)) inline PyObject *run_inline(Frame &frame) {
   const Descriptor &d = frame.descriptor;
   if (d.splits && !frame.out) return split_into_views(frame);

@@ -1,4 +1,5 @@
-// Softmax and its gradient: reductions into a value for each line, and then a map.
+// The kinds of softmax and their gradients: reductions into a value for each line, and then a map.
+#include "ops/softmax/state.h"
 #include "primitives/copy.cuh"
 #include "primitives/formulas.cuh"
 #include "primitives/lines.cuh"
@@ -7,15 +8,15 @@
 namespace twinops {
 namespace {
 
-enum { DATA, LENGTH, OUTPUT, OUTPUT_GRAD };
-
 // The formulas' operands, after the target. Going backward VALUE is the forward result, and HEAD
-// takes the place of PEAK.
-enum { VALUE = 1, LIMIT, POSITION, PEAK, HEAD = PEAK, SUM };
+// takes the place of PEAK. BOUND is a length or, if it is a bool, a mask.
+enum { VALUE = 1, BOUND, POSITION, PEAK, HEAD = PEAK, SUM };
 
 template <int N>
 TWI_DEVICE bool takes_part(const Element<N> &x) {
-  return !x.has(LIMIT) || x.index(POSITION) < x.template as<int64_t>(LIMIT);
+  if (!x.has(BOUND)) return true;
+  const int64_t bound = x.template as<int64_t>(BOUND);
+  return x.dtype(BOUND) == TW_BOOL ? bound != 0 : x.index(POSITION) < bound;
 }
 
 // The data, negated if the temperature is negative.
@@ -29,59 +30,86 @@ struct Score {
   }
 };
 
+template <typename real, int N>
+TWI_DEVICE real exponent(const Element<N> &x, real scale) {
+  return (Score<real>{scale}(x)-x.template as<real>(PEAK)) * twi_fabs(scale);
+}
+
 template <typename real>
 struct Exponential {
   real scale;
-  template <int N>
-  __device__ real operator()(const Element<N> &x) const {
-    const real below_peak = Score<real>{scale}(x)-x.template as<real>(PEAK);
-    return twi_exp_nonpositive(below_peak * twi_fabs(scale));
+  __device__ real operator()(const Element<5> &x) const {
+    return twi_exp_nonpositive(exponent(x, scale));
   }
 };
 
 template <typename real>
 struct Share {
   real scale;
+  bool is_log;
   __device__ real operator()(const Element<6> &x) const {
-    return takes_part(x) ? Exponential<real>{scale}(x) / x.as<real>(SUM) : 0;
+    if (!takes_part(x)) return is_log ? -INFINITY : 0;
+    const real power = exponent(x, scale), sum = x.as<real>(SUM);
+    return is_log ? power - twi_log(sum) : twi_exp_nonpositive(power) / sum;
   }
 };
 
 template <typename real>
 struct WeightedHead {
+  bool is_log;
   __device__ real operator()(const Element<5> &x) const {
-    return takes_part(x) ? x.as<real>(HEAD) * x.as<real>(VALUE) : 0;
+    return takes_part(x) ? x.as<real>(HEAD) * (is_log ? 1 : x.as<real>(VALUE)) : 0;
   }
 };
 
 template <typename real>
 struct Gradient {
   real scale;
+  bool is_log;
   __device__ real operator()(const Element<6> &x) const {
-    return takes_part(x) ? x.as<real>(VALUE) * (x.as<real>(HEAD) - x.as<real>(SUM)) * scale : 0;
+    if (!takes_part(x)) return 0;
+    const real result = x.as<real>(VALUE), head = x.as<real>(HEAD), sum = x.as<real>(SUM);
+    return (is_log ? head - twi_exp_nonpositive(result) * sum : result * (head - sum)) * scale;
   }
 };
 
+// The lengths, checked; or the mask, at the data's size.
+twi_array bounds_of(Run &run, const Job &job, const Lines &lines) {
+  const twi_softmax &state = state_of<twi_softmax>(job);
+  const twi_array &given = job.inputs[LIMIT];
+  if (!state.has_mask) {
+    check_lengths(run, given, "length", state.lines.length);
+    return lines.per_line(given);
+  }
+  twi_array mask = job.outputs[0];
+  if (given.count == mask.count) return lines.whole(given);
+  mask.data = run.take<char>(mask.count);
+  mask.dtype = TW_BOOL;
+  copy_array(run, mask, given, TW_REQ_WRITE);
+  return lines.whole(mask);
+}
+
 template <typename real>
 void launch(Run &run, const Job &job, bool is_backward) {
-  const Lines lines(state_of<twi_lines>(job));
-  const real scale =
-      static_cast<real>(1 / twi_scalar_or(params_of<tw_softmax_params>(job).temperature, 1));
-  const twi_array target = lines.whole(job.outputs[0]), limits = lines.per_line(job.inputs[LENGTH]),
+  const twi_softmax &state = state_of<twi_softmax>(job);
+  const Lines lines(state.lines);
+  const real scale = static_cast<real>(state.scale);
+  const twi_array target = lines.whole(job.outputs[0]), bounds = bounds_of(run, job, lines),
                   positions = lines.positions(), sums = lines.take_per_line<real>(run);
-  check_lengths(run, limits, "length", state_of<twi_lines>(job).length);
   if (!is_backward) {
     const twi_array x = lines.whole(job.inputs[DATA]), peaks = lines.take_per_line<real>(run);
-    reduce(run, TWI_REDUCE_MAX, Score<real>{scale}, {peaks, x, limits, positions}, TW_REQ_WRITE);
-    reduce(run, TWI_REDUCE_SUM, Exponential<real>{scale}, {sums, x, limits, positions, peaks},
+    reduce(run, TWI_REDUCE_MAX, Score<real>{scale}, {peaks, x, bounds, positions}, TW_REQ_WRITE);
+    reduce(run, TWI_REDUCE_SUM, Exponential<real>{scale}, {sums, x, bounds, positions, peaks},
            TW_REQ_WRITE);
-    return map(run, Share<real>{scale}, {target, x, limits, positions, peaks, sums}, job.req);
+    return map(run, Share<real>{scale, state.is_log}, {target, x, bounds, positions, peaks, sums},
+               job.req);
   }
   const twi_array y = lines.whole(job.inputs[OUTPUT]), head = lines.whole(job.inputs[OUTPUT_GRAD]);
   if (!twi_is_present(&head)) return fill_array(run, target, 0, job.req);
-  reduce(run, TWI_REDUCE_SUM, WeightedHead<real>{}, {sums, y, limits, positions, head},
+  reduce(run, TWI_REDUCE_SUM, WeightedHead<real>{state.is_log}, {sums, y, bounds, positions, head},
          TW_REQ_WRITE);
-  map(run, Gradient<real>{scale}, {target, y, limits, positions, head, sums}, job.req);
+  map(run, Gradient<real>{scale, state.is_log}, {target, y, bounds, positions, head, sums},
+      job.req);
 }
 
 }  // namespace

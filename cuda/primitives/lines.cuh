@@ -13,11 +13,12 @@ class Lines {
   explicit Lines(twi_lines lines)
       : whole_{lines.outer, lines.length, lines.inner},
         per_line_{lines.outer, 1, lines.inner},
-        along_{lines.length, 1} {}
+        along_{1, lines.length, 1} {}
 
   twi_array whole(const twi_array &array) const { return reshaped(array, whole_); }
   twi_array per_line(const twi_array &array) const { return reshaped(array, per_line_); }
-  twi_array positions() const { return indices_of(along_, 2); }
+  twi_array per_position(const twi_array &array) const { return reshaped(array, along_); }
+  twi_array positions() const { return indices_of(along_, 3); }
 
   // Scratch with one element for each line.
   template <typename real>
@@ -36,7 +37,7 @@ class Lines {
   static twi_array reshaped(const twi_array &array, const int64_t *shape) {
     return {array.data, shape, nullptr, array.count, array.dtype, 3, array.device};
   }
-  int64_t whole_[3], per_line_[3], along_[2];
+  int64_t whole_[3], per_line_[3], along_[3];
 };
 
 // As twi_check_lengths; the error is deferred. `name` lasts as long as the library.

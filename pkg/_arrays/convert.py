@@ -136,18 +136,18 @@ def as_input(subject: str, name: str, value: Any, keeps_doubles: bool) -> Any:
     return make_plain(array)
 
 
-def as_writable(subject: str, out: Any) -> Any:
+def as_writable(subject: str, out: Any, name: str = "out") -> Any:
     """The memory of one `out` as a NumPy array or a DeviceArray, never a copy."""
-    refuse_masked(subject, "out", out)
+    refuse_masked(subject, name, out)
     try:
         array: Any = numpy.asarray(out) if isinstance(out, numpy.ndarray) else as_device_array(out)
         if array is None and hasattr(out, "__dlpack__"):
             array = foreign.writable_from_dlpack(out)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{subject}: cannot write to out: {error}") from None
+        raise kind(f"{subject}: cannot write to {name.rstrip(',')}: {error}") from None
     if array is None:
-        raise TypeError(f"{subject}: out must be an array, got {type(out).__name__}")
+        raise TypeError(f"{subject}: {name} must be an array, got {type(out).__name__}")
     if not array.flags.writeable:
-        raise ValueError(f"{subject}: out is read-only")
+        raise ValueError(f"{subject}: {name} is read-only")
     return array

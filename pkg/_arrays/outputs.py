@@ -64,19 +64,27 @@ def deliver(subject: str, results: list[Any], given: list[Any], reqs: list[str])
 
 
 def write(
-    subject: str, given: list[Any], reqs: list[str], run: Callable[[tuple[Any, ...]], Any]
-) -> None:
+    subject: str,
+    given: list[Any],
+    reqs: list[str],
+    run: Callable[[tuple[Any, ...]], Any],
+    names: list[str] | None = None,
+) -> Any:
     """Calls `run` with plain arrays in place of the `given` ones, and brings what it wrote back."""
-    targets = [None if item is None else as_writable(subject, item) for item in given]
-    for target in targets:
+    names = names or ["out"] * len(given)
+    targets = [
+        None if item is None else as_writable(subject, item, name)
+        for item, name in zip(given, names, strict=True)
+    ]
+    for target, name in zip(targets, names, strict=True):
         if target is not None and not is_readable(target.dtype):
             raise ValueError(
-                f"{subject}: out must hold bools, integers or floats, got {target.dtype}"
+                f"{subject}: {name} must hold bools, integers or floats, got {target.dtype}"
             )
     plain = tuple(None if target is None else make_plain(target) for target in targets)
     written = [place for place, req in enumerate(reqs) if req != "null"]
     try:
-        run(plain)
+        result = run(plain)
         for place in written:
             if (target := targets[place]) is not None and target is not plain[place]:
                 target[...] = plain[place]
@@ -86,3 +94,4 @@ def write(
     finally:
         for place in written:
             mark_written(given[place])
+    return result

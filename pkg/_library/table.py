@@ -27,7 +27,7 @@ ARG_NAME, ARG_HELP, ARG_DEFAULT, ARG_CHOICES, ARG_FIELD = 0, 1, 2, 3, 5
 ARG_KIND, ARG_FLAGS, ARG_OFFSET, ARG_INPUT = range(4)
 ARG_REQUIRED, ARG_OPTIONAL, ARG_KEYWORD_ONLY, ARG_IN_CONTEXT = 1, 2, 4, 8
 ARG_SHAPE_ONLY, ARG_KEEP_DOUBLES = 32, 128
-ARG_VARIADIC = 256
+ARG_VARIADIC, ARG_UPDATED = 256, 512
 
 Function = Callable[..., Any]
 Values = dict[str, Any]  # arguments by name
@@ -134,7 +134,8 @@ class Op:
     def replace(self, **fields: Any) -> "Op":
         changed = Op(self.address)
         vars(changed).update(vars(self), **fields)
-        vars(changed).pop("inputs", None)  # they follow from `args`
+        for name in ("inputs", "updated"):  # they follow from `args`
+            vars(changed).pop(name, None)
         return changed
 
     @functools.cached_property
@@ -151,6 +152,12 @@ class Op:
     @functools.cached_property
     def has_host_args(self) -> bool:
         return any(arg.kind is Kind.HOST for arg in self.args)
+
+    @functools.cached_property
+    def updated(self) -> tuple[str, ...]:
+        """The names of the inputs that it may write to, which it does only in training mode."""
+        flags = {arg.name: _arg_number(self.address, arg.place, ARG_FLAGS) for arg in self.inputs}
+        return tuple(name for name, bits in flags.items() if bits & ARG_UPDATED)
 
     @functools.cached_property
     def is_variadic(self) -> bool:

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy
 from numpy import ndarray
 
 from pkg._arrays import outputs
@@ -14,10 +13,12 @@ from pkg._library import stream
 from pkg._library.modes import default_float
 from pkg._library.table import OPS, Op, Values
 from pkg._transforms.back import Back, Gradient, SplitBack, TableBack, in_training
+from pkg._transforms.saving import read_by_backward, stand_in
 from pkg.ffi import slow_path
 from pkg.ffi.call import Call, without_copies
 from pkg.ffi.errors import call_as
 from pkg.ffi.numpy_options import cuts_and_axis
+from pkg.ffi.updates import run_updating
 from pkg.ffi.values import plain_reqs
 
 Forward = Callable[[tuple[Any, ...], Values], tuple[Any, Back]]
@@ -37,18 +38,10 @@ def _run_split(call: Call, op: Op, values: Values) -> tuple[Any, Back]:
     return pieces, SplitBack(call, op, len(pieces), (shape, dtype, device), cuts)
 
 
-def _read_by_backward(gradient: Gradient, values: Values) -> set[str]:
-    """The names of the forward arrays whose elements the gradient depends on."""
-    kind = values.get("pool_type")
-    if gradient.op.name == "pooling" and not (isinstance(kind, str) and kind == "lp"):
-        return set()  # the table cannot say that only 'lp' reads the data and the result
-    return {arg.name for arg in gradient.entry.inputs if not arg.shape_only}
-
-
 def _run_and_save(gradient: Gradient, values: Values) -> tuple[Any, Back]:
     """`back` keeps copies of what it reads, and only the shapes of the other arrays."""
     call, op = gradient.call, gradient.op
-    out, req, read = values["out"], values["req"], _read_by_backward(gradient, values)
+    out, req, read = values["out"], values["req"], read_by_backward(op, values.get("pool_type"))
     reqs = plain_reqs(op, out, req)
     shapes = {name: array for name, array in without_copies(op, values).items() if name not in read}
     forward = call.plain(op, values | shapes)
@@ -57,7 +50,9 @@ def _run_and_save(gradient: Gradient, values: Values) -> tuple[Any, Back]:
     for arg in op.inputs:
         if (array := forward[arg.name]) is None:
             continue
-        if arg.name in read:
+        if arg.name in op.updated:
+            saved[arg.name] = array.copy()
+        elif arg.name in read:
             saved[arg.name] = forward[arg.name] = array.copy()
         else:
             # A list's gradient is in the default float, though the forward run may read doubles.
@@ -97,11 +92,6 @@ def _hand_over(call: Call, made: list[Any], out: Any, reqs: list[str]) -> Any:
     return delivered if isinstance(out, tuple | list) else out
 
 
-@functools.lru_cache(256)
-def _stand_in(shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> Any:
-    return shape_only(numpy.broadcast_to(numpy.empty((), dtype), shape))
-
-
 def _specialise(gradient: Gradient, general: Forward) -> Forward:
     """`_run_and_save` for ndarrays and constants with no `out`, which need no conversion."""
     call, op, takes = gradient.call, gradient.op, gradient.takes
@@ -119,8 +109,6 @@ def _specialise(gradient: Gradient, general: Forward) -> Forward:
     may_draw, has_record = "seed" in parameters, bool(op.recording)
     if op.uses_training:
         run, infer = functools.partial(in_training, run), functools.partial(in_training, infer)
-    # What the gradient reads depends on no other argument.
-    read_of = functools.lru_cache(8)(lambda kind: _read_by_backward(gradient, {"pool_type": kind}))
 
     def forward(args: tuple[Any, ...], kwargs: Values) -> tuple[Any, Back]:
         values = dict(zip(positional, args), **kwargs)  # noqa: B905 (strict=False is slower)
@@ -149,10 +137,10 @@ def _specialise(gradient: Gradient, general: Forward) -> Forward:
         made = result if type(result) is tuple else (result,)
         if has_record:
             known["record"], made = made[-1], made[:-1]
-        read = read_of(values.get("pool_type"))
+        read = read_by_backward(op, values.get("pool_type"))
         for name in takes.intersection(arrays):
             array = values[name]
-            known[name] = array.copy() if name in read else _stand_in(array.shape, array.dtype)
+            known[name] = array.copy() if name in read else stand_in(array.shape, array.dtype)
         if read:
             known |= {
                 name: a.copy() for name, a in zip(op.outputs, made, strict=False) if name in read
@@ -173,6 +161,6 @@ def make_forward(call: Call, op: Op) -> Forward:
 
     def general(args: tuple[Any, ...], kwargs: Values) -> tuple[Any, Back]:
         values = slow_path.bind_arguments(op, args, kwargs)
-        return call_as(op.name, lambda: in_training(run, values))
+        return call_as(op.name, lambda: in_training(run_updating, op, values, run))
 
     return general if op.splits else _specialise(gradient, general)

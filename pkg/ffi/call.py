@@ -13,6 +13,7 @@ from pkg._library import modes
 from pkg._library.table import OPS, Function, Kind, Op, Values
 from pkg.ffi import indexing
 from pkg.ffi.packed import infer_by_text
+from pkg.ffi.updates import run_updating
 from pkg.ffi.values import plain_reqs, plain_values
 
 Spec = tuple[tuple[int, ...], numpy.dtype[Any], str]  # shape, dtype and device
@@ -79,6 +80,11 @@ class Call:
 
     def __call__(self, op: Op, values: Values, writes: bool = True) -> Any:
         """`values` may leave arguments out, and has no option that is NumPy's alone."""
+        if op.updated:
+            return run_updating(op, values, lambda values: self._call(op, values, writes))
+        return self._call(op, values, writes)
+
+    def _call(self, op: Op, values: Values, writes: bool) -> Any:
         if op.name in indexing.TABLES and (narrowed := indexing.narrowed(op, values, writes)):
             small_values, finish = narrowed
             return finish(self(op, small_values, writes))

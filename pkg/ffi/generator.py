@@ -266,6 +266,9 @@ def source_of(op: Op, is_text: bool, infers: bool, names: dict[str, Any]) -> lis
     """The body's lines. It adds to `names` what they need."""
     parameters = [arg for arg in op.args if arg.has_field and not arg.in_context]
     others = [_is_plain(op, arg) for arg in op.args if arg.in_context or arg.kind is Kind.HOST]
+    for name in () if infers else op.updated:
+        is_writable = f"type({name}) in _ARRAY_TYPES and {name}.flags.writeable"
+        others.append(f"(not _TRAINING.get() or {name} is None or {is_writable})")
     if op.is_plan:
         keywords = ["_keywords = b''"]
     else:

@@ -10,6 +10,7 @@ from pkg._arrays.convert import as_array, as_input
 from pkg._library.table import Op, find_op
 from pkg.ffi.call import give_lists_a_dtype
 from pkg.ffi.packed import CTYPES, Caller, join_words, make_splitter
+from pkg.ffi.updates import run_updating
 
 
 def _encode(value: Any) -> bytes:
@@ -59,7 +60,17 @@ def infer_text(
 
 
 def invoke_text(name: str, inputs: tuple[Any, ...], out: Any, keywords: dict[str, Any]) -> Any:
-    op, given = find_op(_encode(name)), outputs.items_of(out)
+    op = find_op(_encode(name))
+    if not op.updated:
+        return _invoke(op, inputs, out, keywords)
+    _check_count(op, inputs)
+    names = [arg.name for arg in op.inputs][: len(inputs)]
+    values = keywords | dict(zip(names, inputs, strict=True))
+    return run_updating(op, values, lambda v: _invoke(op, (*map(v.get, names),), out, keywords))
+
+
+def _invoke(op: Op, inputs: tuple[Any, ...], out: Any, keywords: dict[str, Any]) -> Any:
+    given = outputs.items_of(out)
     req = str(keywords.get("req", "write")).strip()
     lacks_outputs = any(item is None for item in given) and (out is None or not op.optional_outputs)
     if lacks_outputs:

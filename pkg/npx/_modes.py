@@ -24,7 +24,7 @@ def set_np(shape: bool = True, array: bool = True, dtype: bool = False) -> None:
 
 @contextmanager
 def train_mode() -> Iterator[None]:
-    """Turn on `dropout(mode="training")` and `rnn(p=...)` in this thread or asyncio task."""
+    """Turn on dropout, and `batch_norm`'s use of the batch, in this thread or asyncio task."""
     token = modes.TRAINING.set(True)
     try:
         yield

@@ -112,8 +112,9 @@ static void test_an_updated_input(void) {
   CHECK_OK(tw_run(&total_op, NULL, inputs, 2, &out, 1, NULL));
   CHECK(terms[0] == 1 && terms[1] == 3 && terms[2] == 5 && terms[3] == 7);
   tw_plan *plan;
-  CHECK_FAILS(tw_plan_prepare(&total_op, NULL, inputs, 2, &plan), TW_VALUE_ERROR,
-              "cannot be fixed");
+  CHECK_OK(tw_plan_prepare(&total_op, NULL, inputs, 2, &plan));
+  CHECK_FAILS(tw_plan_run(plan, NULL, 0, &out, 1, NULL), TW_VALUE_ERROR, "total is fixed");
+  tw_plan_free(plan);
 }
 
 // ---- Views

@@ -137,7 +137,7 @@ def assert_gradient_is_right(binding, case, keywords):
         return [numpy.where(numpy.isfinite(result), result, 0) for result in results]
 
     floats = [name for name, array in arrays_in(keywords).items() if array.dtype == "float64"]
-    assert sorted(gradients) == sorted(floats)
+    assert sorted(gradients) == sorted(set(floats).difference(OPS[case.op].updated))
     for name, gradient in gradients.items():
         assert gradient.shape == keywords[name].shape
         direction = values(gradient.shape, "float64", 9)

@@ -6,7 +6,7 @@ from numpy import inf, nan
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.ops.case import Case, values
+from tests.ops.case import nameless, values
 
 TOTALS, EXTREMES, INDICES = ("sum", "mean", "prod"), ("max", "min"), ("argmax", "argmin")
 
@@ -46,7 +46,7 @@ def case(name, axis):
         return keywords.get("dtype") or by_numpy(name, one).dtype.name
 
     exact = name not in TOTALS
-    return Case(f"_{name}", make, reference, "", result_dtype, draw, exact=exact)
+    return nameless(f"_{name}", make, reference, result_dtype=result_dtype, draw=draw, exact=exact)
 
 
 CASES = [
@@ -56,10 +56,8 @@ CASES = [
 
 
 @pytest.fixture
-def reduce(binding):
-    from pkg._library.table import OPS
-
-    return lambda name, *arrays, **options: binding.function(OPS[f"_{name}"])(*arrays, **options)
+def reduce(invoke):
+    return lambda name, a, **options: invoke(f"_{name}", a, **options)
 
 
 def assert_as_numpy(reduce, name, a, **options):

@@ -6,14 +6,23 @@ from numpy.testing import assert_allclose
 from tests.ops.case import LAYER, Case, values
 
 
-def reference(data, length=None, axis=-1, temperature=None, use_length=None, dtype=None):
-    lines = numpy.moveaxis(numpy.atleast_1d(data.astype(float)), axis, -1) / (temperature or 1)
-    result = numpy.zeros_like(lines)
-    for line in numpy.ndindex(lines.shape[:-1]):
-        kept = lines[line][: None if length is None else length[line]]
-        powers = numpy.exp(kept - kept.max(initial=-inf))
-        result[line][: len(kept)] = powers / powers.sum()
-    return numpy.moveaxis(result, -1, axis).reshape(data.shape)
+def logarithm(data, mask=True, axis=-1, temperature=None):
+    lines = numpy.atleast_1d(numpy.where(mask, data.astype(float) / (temperature or 1), -inf))
+    with numpy.errstate(all="ignore"):
+        lines = lines - lines.max(axis, keepdims=True, initial=-inf)
+        lines -= numpy.log(numpy.exp(lines).sum(axis, keepdims=True))
+    return numpy.where(mask, lines.reshape(data.shape), -inf)
+
+
+def log_reference(data, length=None, axis=-1, temperature=None, use_length=None, dtype=None):
+    if length is None:
+        return logarithm(data, True, axis, temperature)
+    mask = numpy.arange(data.shape[axis]) < length[..., None]
+    return logarithm(data, numpy.moveaxis(mask, -1, axis), axis, temperature)
+
+
+def reference(*args, **keywords):
+    return numpy.exp(log_reference(*args, **keywords))
 
 
 def plain(axis):
@@ -41,12 +50,39 @@ def draw(rng, dtype):
     }
 
 
+def masked(axis, mask_rows):
+    def make(shape, dtype):
+        mask = values(shape and (min(shape[0], mask_rows), shape[1]), "int8", 1) > 0
+        return plain(axis)(shape, dtype) | {"mask": numpy.asarray(mask)}
+
+    return make
+
+
+def draw_masked(rng, dtype):
+    shape = rng.shape(least_ndim=1)
+    return {
+        "data": rng.values(shape, dtype),
+        "mask": rng.values(rng.pick(shape, rng.broadcast_shape(shape)), rng.pick("bool", "int32")),
+        "axis": rng.randrange(-len(shape), len(shape)),
+        "temperature": rng.pick(1.0, 0.25, -2),
+    }
+
+
 ANY_RANK = LAYER | {"takes_0d": True}
 CASES = [
     Case("softmax", plain(-1), reference, draw=draw, **ANY_RANK),
     Case("softmax", plain(0), reference, "axis=0", **ANY_RANK),
     Case("softmax", ragged(1), reference, "length", **LAYER),
     Case("softmax", ragged(0), reference, "length, axis=0", **LAYER),
+    Case("log_softmax", ragged(1), log_reference, draw=draw, **LAYER),
+    Case(
+        "masked_softmax",
+        masked(-1, 1),
+        lambda **given: numpy.exp(logarithm(**given)),
+        draw=draw_masked,
+        **ANY_RANK,
+    ),
+    Case("masked_log_softmax", masked(0, inf), logarithm, draw=draw_masked, **ANY_RANK),
 ]
 
 LOW, HIGH = 1 / (1 + numpy.e), numpy.e / (1 + numpy.e)
@@ -93,6 +129,43 @@ def test_nothing_flows_back_through_a_masked_place(npx, isa, axis, dtype, length
     gradient = back(repeated([1, 0, inf], axis, dtype))["data"]
     assert_allclose(gradient, repeated([slope, -slope, 0], axis, float), rtol=1e-6)
     assert not back(None)["data"].any()
+
+
+@each_axis
+def test_logarithms_far_from_zero(npx, isa, axis):
+    for line, expected in [
+        ([1e8, 1e8], numpy.log([0.5, 0.5])),
+        ([-30000, -29999, -inf], [numpy.log(LOW), numpy.log(HIGH), -inf]),
+        ([0, -1000], [0, -1000]),
+        ([1, nan], [nan, nan]),
+    ]:
+        result = npx.log_softmax(repeated(line, axis, "float32"), axis)
+        assert_allclose(result, repeated(expected, axis, float), rtol=1e-6)
+
+
+@each_axis
+@pytest.mark.parametrize("log", [False, True])
+def test_masked_places_and_lines_give_nothing_either_way(npx, axis, log):
+    data, mask, head = (
+        numpy.moveaxis(numpy.array(lines, "float32"), 1, axis)
+        for lines in (
+            [[1, 2, nan], [inf, nan, 1]],
+            [[1, 0.5, 0], [0] * 3],
+            [[1, 0, inf], [nan] * 3],
+        )
+    )
+    result, back = npx.vjp(npx.masked_log_softmax if log else npx.masked_softmax, data, mask, axis)
+    shares = numpy.exp(result) if log else result
+    assert_allclose(numpy.moveaxis(shares, axis, 1), [[LOW, HIGH, 0], [0] * 3], rtol=1e-6)
+    slope = HIGH if log else LOW * HIGH
+    gradient = numpy.moveaxis(back(head)["data"], axis, 1)
+    assert_allclose(gradient, [[slope, -slope, 0], [0] * 3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(2,), (4, 2, 3), (1, 2, 3)])
+def test_a_mask_must_broadcast_to_the_data(npx, shape):
+    with pytest.raises(ValueError, match=r"masked_softmax: mask of shape .* \(2, 3\)"):
+        npx.masked_softmax(numpy.ones((2, 3)), numpy.ones(shape, bool))
 
 
 @pytest.mark.parametrize(
