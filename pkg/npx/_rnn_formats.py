@@ -152,8 +152,8 @@ def _write_torch(network: Network, mode: str) -> dict[str, Any]:
 
 # ---- ONNX, whose gates are i, o, f, c and z, r, h
 
-_ONNX_ORDERS = {"lstm": (0, 2, 3, 1), "gru": (1, 0, 2), "gru_reset_before": (1, 0, 2)}
-_ONNX_ACTIVATIONS = {
+ONNX_ORDERS = {"lstm": (0, 2, 3, 1), "gru": (1, 0, 2), "gru_reset_before": (1, 0, 2)}
+ONNX_ACTIVATIONS = {
     "rnn_relu": ["Relu"],
     "rnn_tanh": ["Tanh"],
     "lstm": ["Sigmoid", "Tanh", "Tanh"],
@@ -166,7 +166,7 @@ def _onnx_attributes(mode: str, directions: int, hidden: int) -> dict[str, Any]:
     return {
         "hidden_size": hidden,
         "direction": "bidirectional" if directions == 2 else "forward",
-        "activations": _ONNX_ACTIVATIONS[mode] * directions,
+        "activations": ONNX_ACTIVATIONS[mode] * directions,
     } | ({"linear_before_reset": int(mode == "gru")} if mode in _GRUS else {})
 
 
@@ -193,11 +193,11 @@ def _read_onnx_node(node: dict[str, Any], mode: str) -> list[Parts]:
             " got mode='rnn_relu'"
         )
     # The schema's default for an RNN names two directions' activations, even on a forward node.
-    if not activations or activations == _lowered(_ONNX_ACTIVATIONS[mode] * 2):
+    if not activations or activations == _lowered(ONNX_ACTIVATIONS[mode] * 2):
         node.pop("activations", None)
     defaults = {"layout": 0, "input_forget": 0, "activation_alpha": [], "activation_beta": []}
     _check_settings(node, defaults | _onnx_attributes(mode, directions, hidden))
-    order = _ONNX_ORDERS.get(mode, (0,))
+    order = ONNX_ORDERS.get(mode, (0,))
     return [_reorder({n: a[d] for n, a in arrays.items()}, order) for d in range(directions)]
 
 
@@ -207,7 +207,7 @@ def _read_onnx(weights: Any, mode: str) -> Network:
 
 
 def _write_onnx_node(layer: list[Parts], mode: str) -> dict[str, Any]:
-    directions = [_restore(parts, _ONNX_ORDERS.get(mode, (0,))) for parts in layer]
+    directions = [_restore(parts, ONNX_ORDERS.get(mode, (0,))) for parts in layer]
     arrays = {name: numpy.stack([parts[name] for parts in directions]) for name in directions[0]}
     return {
         "W": arrays["input_weights"],
