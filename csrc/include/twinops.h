@@ -446,7 +446,7 @@ tw_status tw_pad(const tw_pad_params *params, const tw_tensor *array, const tw_t
 /* ---- Pooling --------------------------------------------------------------------------------- */
 
 enum { TW_POOL_MAX = 0, TW_POOL_AVG = 1, TW_POOL_SUM = 2, TW_POOL_LP = 3 };
-enum { TW_POOLING_VALID = 0, TW_POOLING_FULL = 1, TW_POOLING_SAME = 2 };
+enum { TW_POOLING_VALID = 0, TW_POOLING_FULL = 1, TW_POOLING_SAME = 2, TW_POOLING_CEIL = 3 };
 enum { TW_NCW = 0, TW_NCHW = 1, TW_NCDHW = 2, TW_NWC = 3, TW_NHWC = 4, TW_NDHWC = 5 };
 
 typedef struct tw_pooling_params {
@@ -454,7 +454,7 @@ typedef struct tw_pooling_params {
   int32_t pool_type;
   tw_ints kernel; /* these three: a list with an entry per spatial axis, or one integer for all */
   tw_ints stride;
-  tw_ints pad;
+  tw_ints pad;     /* or twice as long: all the starts, then all the ends */
   int64_t p_value; /* for TW_POOL_LP: 1, 2 or 3 */
   int32_t pooling_convention;
   int32_t global_pool;
@@ -462,6 +462,7 @@ typedef struct tw_pooling_params {
   int32_t count_include_pad;
   int32_t layout; /* TW_NO_CHOICE for channels first */
   uint32_t reserved;
+  tw_ints dilate; /* as `stride` */
 } tw_pooling_params;
 
 void tw_pooling_params_init(tw_pooling_params *params, size_t size);

@@ -264,14 +264,20 @@ void pool(Run &run, const twi_pooling &p, const void *data, void *target, void *
 }
 
 // The operator's state starts with the geometry.
-TWI_GPU_KERNEL(pooling_record, 0) {
-  pool(run, state_of<twi_pooling>(job), job.inputs[0].data, job.outputs[0].data,
-       job.outputs[1].data, false);
+static void pool_any(Run &run, const Job &job, const twi_array &record) {
+  const twi_pooling &p = state_of<twi_pooling>(job);
+  const twi_array &data = job.inputs[0], &output = job.outputs[0];
+  if (!twi_is_dilated(&p))
+    return pool(run, p, data.data, output.data, record.data, job.req == TW_REQ_ADD);
+  for_each_phase(run, p, [&](twi_phase &phase, int64_t recorded) {
+    const twi_array cells = stage_part(run, data, phase.cells, true);
+    const twi_array pooled = stage_part(run, output, phase.windows, false);
+    pool(run, phase.pooling, cells.data, pooled.data, record_from(record, recorded), false);
+    copy_array(run, twi_part_of(&output, &phase.windows), pooled, job.req);
+  });
 }
 
-TWI_GPU_KERNEL(pooling, TWI_ADDS) {
-  pool(run, state_of<twi_pooling>(job), job.inputs[0].data, job.outputs[0].data, nullptr,
-       job.req == TW_REQ_ADD);
-}
+TWI_GPU_KERNEL(pooling_record, TWI_GPU_SCRATCH) { pool_any(run, job, job.outputs[1]); }
+TWI_GPU_KERNEL(pooling, TWI_ADDS | TWI_GPU_SCRATCH) { pool_any(run, job, {}); }
 
 }  // namespace twinops

@@ -1,7 +1,7 @@
 // What pooling's two passes share.
 #pragma once
 
-#include "ops/pooling/window.h"
+#include "ops/pooling/phases.h"
 #include "primitives/copy.cuh"
 #include "primitives/layout.cuh"
 #include "runtime/elements.cuh"
@@ -122,6 +122,38 @@ TWI_DEVICE real divisor_of(const twi_pooling &p, int64_t slice, int64_t row, int
   return static_cast<real>(twi_window_divisor(&p.axes[0], slice, p.counts_padding)) *
          static_cast<real>(twi_window_divisor(&p.axes[1], row, p.counts_padding)) *
          static_cast<real>(twi_window_divisor(&p.axes[2], column, p.counts_padding));
+}
+
+// Calls `body(phase, recorded)` for each phase of a dilated pooling. `recorded` counts the
+// windows of those before. They all take the same scratch.
+template <typename Body>
+void for_each_phase(Run &run, const twi_pooling &whole, Body body) {
+  const int64_t taken = run.scratch_bytes, count = twi_phase_count(&whole);
+  int64_t most = taken;
+  for (int64_t number = 0, recorded = 0; number < count; number++) {
+    twi_phase phase;
+    twi_find_phase(&whole, number, &phase);
+    run.scratch_bytes = taken;
+    body(phase, recorded);
+    most = twi_max(most, run.scratch_bytes);
+    recorded += phase.windows.count;
+  }
+  run.scratch_bytes = most;
+}
+
+// A dense array in scratch, for a phase's part of `whole`. With `is_read` it holds that part.
+inline twi_array stage_part(Run &run, twi_array whole, twi_lattice &lattice, bool is_read) {
+  if (!twi_is_present(&whole)) return whole;
+  if (!run.is_live()) lattice.offset = 0;  // there is no data to point into
+  const twi_array part = twi_part_of(&whole, &lattice);
+  const twi_array dense = twi_dense_like(part, run.take<char>(twi_array_bytes(&part)));
+  if (is_read) copy_array(run, dense, part, TW_REQ_WRITE);
+  return dense;
+}
+
+// The place of a phase in the record of the whole pooling.
+inline char *record_from(const twi_array &record, int64_t recorded) {
+  return record.data ? record.data + recorded * twi_dtype_size(record.dtype) : nullptr;
 }
 
 // `target` or `record` may be NULL. The result must not be empty.

@@ -80,30 +80,29 @@ gather_gradients(const __grid_constant__ PoolingGradient<T> job) {
   }
 }
 
-TWI_GPU_KERNEL(pooling_backward, TWI_ADDS | TWI_GPU_SCRATCH) {
-  const twi_pooling &p = state_of<twi_pooling>(job);
-  const twi_array &data = job.inputs[0], &output = job.inputs[1], &head = job.inputs[2],
-                  &given_record = job.inputs[3];
-  if (!twi_is_present(&head)) return fill_array(run, job.outputs[0], 0, job.req);
+// Without `given_record`, a max pooling finds its maxima again.
+static void find_gradient(Run &run, const twi_pooling &p, const twi_array &data,
+                          const twi_array &output, const twi_array &head,
+                          const twi_array &given_record, const twi_array &target, bool adds) {
   const bool is_max = p.type == TW_POOL_MAX;
   void *record = given_record.data;
   if (is_max && !twi_is_present(&given_record)) {
     record = run.take<char>(head.count * twi_dtype_size(twi_record_dtype(&p)));
     pool(run, p, data.data, nullptr, record, false);
   }
-  with_float(job.outputs[0].dtype, [&](auto element) {
+  with_float(target.dtype, [&](auto element) {
     using T = decltype(element);
     constexpr int N = kBundle<T>;
-    const bool of_channels = bundles_channels<T>(p, head.data, job.outputs[0].data);
+    const bool of_channels = bundles_channels<T>(p, head.data, target.data);
     const PoolingGradient<T> gradient = {
         p,
         Pixels(p, &twi_window_axis::size, of_channels ? N : 1, of_channels ? 1 : N),
         data_of<T>(data),
         data_of<T>(output),
         data_of<T>(head),
-        data_of<T>(job.outputs[0]),
+        data_of<T>(target),
         Record(p, record),
-        job.req == TW_REQ_ADD,
+        adds,
         twi_plane_inputs(&p),
         twi_plane_outputs(&p)};
     const auto for_max =
@@ -111,6 +110,30 @@ TWI_GPU_KERNEL(pooling_backward, TWI_ADDS | TWI_GPU_SCRATCH) {
     const auto for_sums =
         of_channels ? gather_gradients<T, true, false> : gather_gradients<T, false, false>;
     run.launch(is_max ? for_max : for_sums, run.threads_for(gradient.pixels.count), gradient);
+  });
+}
+
+TWI_GPU_KERNEL(pooling_backward, TWI_ADDS | TWI_GPU_SCRATCH) {
+  const twi_pooling &p = state_of<twi_pooling>(job);
+  const twi_array &data = job.inputs[0], &output = job.inputs[1], &head = job.inputs[2],
+                  &record = job.inputs[3], &target = job.outputs[0];
+  if (head.count && !twi_is_dilated(&p))
+    return find_gradient(run, p, data, output, head, record, target, job.req == TW_REQ_ADD);
+  fill_array(run, target, 0, job.req);
+  if (!head.count) return;
+  const bool is_lp = p.type == TW_POOL_LP, is_max = p.type == TW_POOL_MAX;
+  const twi_array absent = {};
+  for_each_phase(run, p, [&](twi_phase &phase, int64_t recorded) {
+    if (!phase.cells.count) return;
+    const bool reads_data = is_lp || (is_max && !twi_is_present(&record));
+    twi_array own_record = is_max ? record : absent;
+    own_record.data = record_from(own_record, recorded);
+    const twi_array cells = stage_part(run, reads_data ? data : absent, phase.cells, true);
+    const twi_array pooled = stage_part(run, is_lp ? output : absent, phase.windows, true);
+    const twi_array own_head = stage_part(run, head, phase.windows, true);
+    const twi_array gradient = stage_part(run, target, phase.cells, false);
+    find_gradient(run, phase.pooling, cells, pooled, own_head, own_record, gradient, false);
+    copy_array(run, twi_part_of(&target, &phase.cells), gradient, job.req);
   });
 }
 

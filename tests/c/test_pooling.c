@@ -262,6 +262,7 @@ enum {
   PLANES = TWI_BY_PLANES,
   SPREADING = TWI_BY_SPREADING,
   ROUTING = TWI_BY_ROUTING,
+  SLIDING = TWI_BY_SLIDING,
 };
 
 // Shapes that take several tiles, blocks of channels or bands, and the methods of a float32 average
@@ -279,9 +280,15 @@ static const struct {
     {{1, false, 1, 1, {1, 1, 9000}, {1, 1, 5000}, {1, 1, 900}, {0, 0, 7}, .power = 1},
      WINDOWS,
      SPREADING},
-    {{1, false, 2, 1, {1, 1, 1100}, {1, 1, 4200}, {1, 1, 9}, {0, 0, 2100}, .power = 1},
+    {{1, false, 2, 1, {1, 1, 1100}, {1, 1, 4200}, {1, 1, 90}, {0, 0, 2100}, .power = 1},
      WINDOWS,
      SPREADING},
+    {{1, false, 1, 1, {1, 1, 17000}, {1, 1, 900}, {1, 1, 1}, {0, 0, 950}, .power = 1},
+     SLIDING,
+     SLIDING},
+    {{2, true, 1, 9, {1, 700, 2}, {1, 400, 2}, {1, 1, 1}, {0, 30, 1}, .power = 1},
+     SLIDING,
+     SLIDING},
     {{2, false, 1, 1, {1, 5, 4500}, {1, 2, 4}, {1, 2, 2}, {0, 1, 1}, .power = 1}, ROWS, SPREADING},
     {{2, false, 1, 1, {1, 150, 120}, {1, 3, 3}, {1, 2, 2}, {0, 1, 1}, .power = 1}, ROWS, SPREADING},
     {{2, false, 30, 12, {1, 7, 7}, {1, 3, 3}, {1, 1, 1}, {0, 1, 1}, .power = 1}, PLANES, PLANES},

@@ -5,10 +5,19 @@
 
 #include "base/base.h"
 
-// Window j covers [j * stride - pad, j * stride - pad + kernel). None of these sums can overflow.
+// Window j covers [j * stride - pad, j * stride - pad + kernel), and reads every `dilate`-th cell
+// of that. Kernels see only a `dilate` of 1: see phases.h. None of these sums can overflow.
 typedef struct twi_window_axis {
   int64_t size, kernel, stride, pad, windows;
+  int64_t end_pad, dilate;
 } twi_window_axis;
+
+// Shortens a kernel or stride that is longer than the padded axis, which changes no window's cells.
+TWI_SHARED void twi_clamp_axis(twi_window_axis *axis) {
+  const int64_t padded = twi_max(axis->pad + axis->size + axis->end_pad, 1);
+  axis->kernel = twi_min(axis->kernel, padded);
+  axis->stride = axis->windows == 1 ? axis->kernel : twi_min(axis->stride, padded);
+}
 
 // Any pooling, as one over data of shape (planes, slices, rows, columns, channels). With channels
 // first, `channels` is 1 and each channel is a plane. With fewer than three axes to pool, the first
@@ -79,8 +88,9 @@ TWI_SHARED int64_t twi_windows_per_cell(const twi_pooling *pooling) {
 // One axis's factor of an average's divisor. It is never 0, so a window with no cell averages to 0.
 TWI_SHARED int64_t twi_window_divisor(const twi_window_axis *axis, int64_t window,
                                       bool counts_padding) {
-  const int64_t start = twi_window_start(axis, window), margin = counts_padding ? axis->pad : 0;
-  return twi_max(twi_min(start + axis->kernel, axis->size + margin) - twi_max(start, -margin), 1);
+  const int64_t start = twi_window_start(axis, window);
+  const int64_t end = twi_min(start + axis->kernel, axis->size + counts_padding * axis->end_pad);
+  return twi_max(end - (counts_padding ? start : twi_max(start, 0)), 1);
 }
 
 // The elements of one plane of the input, and of the output.

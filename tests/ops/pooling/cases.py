@@ -17,7 +17,7 @@ def result_dtype(keywords):
 
 
 def draw(rng, dtype):
-    rank, convention = rng.size(3), rng.pick("valid", "full", "same")
+    rank, convention = rng.size(3), rng.pick("valid", "full", "same", "ceil")
     channels_last, pool_type = rng.one_in(2), rng.pick("max", "max", "avg", "sum", "lp")
     shape, window = rng.shape(rank + 2), []
     if channels_last:
@@ -25,16 +25,23 @@ def draw(rng, dtype):
     for size in shape[2:]:
         most = min(size + 2, 40 // rank) if rng.one_in(8) else 3
         pad = 0 if convention == "same" or rng.one_in(2) else rng.size(most)
-        window.append((min(rng.size(most), size + pad), rng.size(most), pad))
+        end_pad = rng.randint(0, pad) if rng.one_in(4) else pad
+        dilate = rng.size(4) if rng.one_in(4) else 1
+        kernel = min(rng.size(most), (size + pad - 1) // dilate + 1)
+        window.append((kernel, rng.size(most), pad, end_pad, dilate))
+    kernel, stride, pad, end_pad, dilate = zip(*window, strict=True)
     problem = Problem(
         shape,
-        *zip(*window, strict=True),
+        kernel,
+        stride,
+        pad + end_pad,
         pool_type,
         convention,
         global_pool=rng.one_in(8),
         p_value=rng.size(3) if pool_type == "lp" else None,
         count_include_pad=rng.one_in(2),
         channels_last=channels_last,
+        dilate=dilate,
     )
     data = rng.values(shape, dtype)
     # Cubes that cancel would leave their root with few right digits.

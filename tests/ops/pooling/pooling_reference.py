@@ -30,6 +30,7 @@ class Problem:
     p_value: int | None = None
     count_include_pad: bool | None = None
     channels_last: bool = False
+    dilate: tuple[int, ...] | None = None
 
     @property
     def keywords(self):
@@ -43,16 +44,21 @@ class Problem:
         return numpy.ascontiguousarray(numpy.moveaxis(channels_first, 1, -1))
 
     def windows(self, axis):
-        """The bounds of each window, clipped to the padding but not to the data."""
-        n, k, s, p = self.shape[2 + axis], self.kernel[axis], self.stride[axis], self.pad[axis]
+        """The positions in each window, clipped to the padding but not to the data."""
+        n, s, d = self.shape[2 + axis], self.stride[axis], self.dilate[axis] if self.dilate else 1
         if self.global_pool:
-            return [(0, n)]
+            return [range(n)]
+        before, after = self.pad[axis], self.pad[axis - len(self.kernel)]
+        k, padded = (self.kernel[axis] - 1) * d + 1, before + n + after
+        last = max(-((k - padded) // s), 0)
         count = {
-            "valid": (n + 2 * p - k) // s + 1,
-            "full": max(-((k - n - 2 * p) // s), 0) + 1,
+            "valid": (padded - k) // s + 1,
+            "full": last + 1,
             "same": -(-n // s),
+            "ceil": last + (last * s - before < n),
         }[self.pooling_convention]
-        return [(j * s - p, min(j * s - p + k, n + p)) for j in range(count)]
+        starts = range(-before, count * s - before, s)
+        return [range(start, min(start + k, n + after), d) for start in starts]
 
     @property
     def pooled_shape(self):
@@ -78,11 +84,12 @@ class Problem:
         gradient = numpy.zeros_like(x)
         for window in itertools.product(*map(enumerate, map(self.windows, range(x.ndim - 2)))):
             place, bounds = zip(*window, strict=True)
-            box = (..., *(slice(max(a, 0), max(b, 0)) for a, b in bounds))
+            inside = (r[max(-(r.start // r.step), 0) :] for r in bounds)
+            box = (..., *(slice(r.start, r.stop, r.step) if r else slice(0) for r in inside))
             if not x[box].size:
                 continue
             cells = x[box].reshape(*x.shape[:2], -1)
-            y[(..., *place)], slopes = self._reduce(cells, math.prod(b - a for a, b in bounds))
+            y[(..., *place)], slopes = self._reduce(cells, math.prod(map(len, bounds)))
             gradient[box] += (slopes * head[(..., *place, None)]).reshape(x[box].shape)
         return y, gradient
 
@@ -93,11 +100,13 @@ def random_problem(seed):
     def pick(*choices):
         return choices[rng.integers(len(choices))]
 
-    rank, convention = pick(1, 2, 2, 3), pick("valid", "full", "same")
+    rank, convention = pick(1, 2, 2, 3), pick("valid", "full", "same", "ceil")
     sizes = [int(rng.integers(1, (0, 70, 19, 7)[rank])) for _ in range(rank)]
-    pad = [0 if convention == "same" else pick(0, 0, 1, 1, 2, 4) for _ in sizes]
-    overhang = 0 if convention == "valid" else 5
-    longest = [size + 2 * p + overhang for size, p in zip(sizes, pad, strict=True)]
+    pad = [0 if convention == "same" else pick(0, 0, 1, 1, 2, 4) for _ in sizes * pick(1, 1, 2)]
+    dilate = [pick(1, 2, 3, 6) for _ in sizes] if pick(True, False, False) else [1] * rank
+    overhang = 0 if convention in ("valid", "ceil") else 5
+    padded = [size + pad[i] + pad[i - rank] for i, size in enumerate(sizes)]
+    longest = [(length + overhang - 1) // d + 1 for length, d in zip(padded, dilate, strict=True)]
     pool_type = pick("max", "max", "avg", "avg", "sum", "lp")
     return Problem(
         shape=(pick(1, 2), pick(1, 2, 3, 5, 8, 17, 32, 67), *sizes),
@@ -110,6 +119,7 @@ def random_problem(seed):
         p_value=pick(1, 2, 3) if pool_type == "lp" else None,
         count_include_pad=pick(None, True, False),
         channels_last=pick(False, True),
+        dilate=tuple(dilate),
     )
 
 

@@ -146,6 +146,22 @@ def test_results_do_not_depend_on_the_thread_count(isa, problem):
             [1],
             [0.25, 0.25],
         ),
+        ([1, 5, 2, 4, 3], {"kernel": 2, "dilate": 2}, [2, 5, 3], [0, 1, 1, 0, 1]),
+        ([1], {"kernel": 2, "dilate": 2, "pad": 1}, [-inf], [0]),
+        ([1, 2], {"kernel": 2, "dilate": 2**63 - 1, "pooling_convention": "same"}, [1, 2], [1, 1]),
+        ([2, 4], {"kernel": 2, "pad": (0, 1), "pool_type": "avg"}, [3, 2], [0.5, 1]),
+        (
+            [1, 2, 3, 4],
+            {"kernel": 1, "stride": 2, "pooling_convention": "ceil"},
+            [1, 3],
+            [1, 0, 1, 0],
+        ),
+        (
+            [2, 4, 6],
+            {"kernel": 2, "stride": 2, "pad": 1, "pool_type": "avg", "pooling_convention": "ceil"},
+            [1, 5],
+            [0.5, 0.5, 0.5],
+        ),
         ([-1, -2], {"kernel": 2, "pool_type": "lp", "p_value": 1}, [-3], [1, 1]),
         ([-3, -4], {"kernel": 2, "pool_type": "lp", "p_value": 2}, [5], [-0.6, -0.8]),
         ([-2, 0], {"kernel": 2, "pool_type": "lp", "p_value": 3}, [-2], [1, 0]),
@@ -295,6 +311,31 @@ def test_long_windows_of_any_shape_are_accurate(isa, shape, kernel, layout):
     numpy.testing.assert_allclose(y, 0.1, rtol=4e-6)
 
 
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Problem((1, 2, 1300), (800,), (1,), (3, 900), "avg", count_include_pad=False),
+        Problem((1, 9, 1100), (700,), (1,), (9,), "lp", p_value=3, channels_last=True),
+        Problem((1, 1, 1500), (900,), (1,), (0, 950), "max"),
+        Problem((1, 1, 4, 900), (2, 700), (2, 1), (1, 0), "max", channels_last=True),
+        Problem((1, 1, 1200, 2), (900, 2), (1, 1), (0, 0), "avg"),
+    ],
+)
+@pytest.mark.cpu_only("about the CPU's kernels")
+def test_long_windows_that_overlap(problem):
+    check(pkg.npx, problem, "float32")
+
+
+@pytest.mark.cpu_only("about the CPU's kernels")
+def test_a_moving_average_forgets_what_has_left_it(isa):
+    x = numpy.full((1, 1, 200_000), 0.1, "float32")
+    x[0, 0, [5, 50_000, 100_000]] = 1e30, nan, inf
+    expected = numpy.full(190_001, 0.1)
+    expected[:6], expected[40_001:50_001], expected[90_001:100_001] = 1e26, nan, inf
+    y = pkg.npx.pooling(x, 10_000, pool_type="avg")
+    numpy.testing.assert_allclose(y[0, 0], expected, rtol=2e-7)
+
+
 @pytest.mark.parametrize("shape", [(0, 3, 4), (2, 0, 4)])
 def test_empty_batches_and_channels(npx, shape):
     y, back = npx.vjp(npx.pooling, numpy.ones(shape), 2)
@@ -334,6 +375,12 @@ def test_plans_and_text(npx):
         ({"kernel": 7, "pad": 1}, ValueError, "kernel=7 does not fit.*size 6"),
         ({"stride": (0,)}, ValueError, r"stride must be positive, got \(0,\)"),
         ({"stride": (1, 1)}, ValueError, "stride must have 1 entry"),
+        ({"dilate": 0}, ValueError, "dilate must be positive, got 0"),
+        ({"dilate": (1, 1)}, ValueError, "dilate must have 1 entry"),
+        ({"dilate": 4}, ValueError, "kernel=2 with dilate=4 does not fit"),
+        ({"dilate": 70_000, "pad": 70_000}, ValueError, "dilate=70000 multiply to more than 65536"),
+        ({"kernel": 6, "stride": 2, "pooling_convention": "ceil"}, ValueError, "does not fit"),
+        ({"pad": (1, 1, 1)}, ValueError, "pad must have 1 entry"),
         ({"pad": (-1,)}, ValueError, r"pad must not be negative, got \(-1,\)"),
         ({"pad": 2**62}, ValueError, "pad=4611686018427387904 is too long"),
         ({"pad": 1, "pooling_convention": "same"}, ValueError, "pad must be 0.*got 1"),

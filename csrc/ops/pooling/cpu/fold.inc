@@ -208,11 +208,3 @@ static __attribute__((noinline)) void run_folds(reduction how, const reader *in,
     fold_few(ARGMAX, (const real *)in->data, f);
   }
 }
-
-// How many windows from this one on lie wholly inside the data; 1 if this one does not.
-TWI_INLINE int64_t count_inside(const twi_window_axis *axis, int64_t window) {
-  const int64_t start = twi_window_start(axis, window);
-  if (start < 0 || start + axis->kernel > axis->size) return 1;
-  return twi_min(twi_whole_strides(axis, axis->size - axis->kernel - start) + 1,
-                 axis->windows - window);
-}

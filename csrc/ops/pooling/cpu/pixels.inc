@@ -30,7 +30,7 @@ static void pool_pixel_row(const twi_pooling_job *job, const row_cursor *cursor,
     const int64_t in_plane = rows.begin * row_step + cells.begin * channels;
     f.values = job->target ? (real *)job->target + at : scratch + room;
     f.at = cursor->plane * p->axes[1].size * row_step + in_plane;
-    f.count = twi_min(count_inside(axis, column), twi_min(part.end_column - column, most));
+    f.count = twi_min(twi_windows_inside(axis, column), twi_min(part.end_column - column, most));
     f.set.rows = twi_span_length(cells);
     if (p->type == TW_POOL_AVG) {
       f.divisor = row_divisor(p, 0, cursor->row) *

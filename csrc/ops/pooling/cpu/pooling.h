@@ -10,7 +10,7 @@ typedef enum twi_pooling_pass {
   TWI_POOLING_BACKWARD,
 } twi_pooling_pass;
 
-// Each has the .inc file of its name. docs/pooling.md has the measurements that earn them.
+// Each has the file of its name. docs/pooling.md has the measurements that earn them.
 typedef enum twi_pooling_method {
   TWI_BY_ROWS,       // forward, a tile at a time and one axis after another
   TWI_BY_WINDOWS,    // forward, for large windows
@@ -19,6 +19,7 @@ typedef enum twi_pooling_method {
   TWI_BY_SPREADING,  // backward, for the sums
   TWI_BY_ROUTING,    // backward, for max
   TWI_AS_INTEGERS,   // forward, for 64-bit integers
+  TWI_BY_SLIDING,    // forward and for the sums' gradients, for long windows that overlap much
 } twi_pooling_method;
 
 enum {
@@ -66,12 +67,23 @@ typedef struct twi_pooling_schedule {
       int64_t planes, bands, thickness;
       int32_t axis;
     } routing;
+    struct {
+      // An item is one of a plane's `bands` bands of `thickness` results along `axis`. Each of a
+      // worker's buffers has `room` elements.
+      int64_t bands, thickness, room;
+      int32_t axis;
+    } sliding;
   };
 } twi_pooling_schedule;
 
 // What binding works out.
 typedef struct twi_pooling_state {
-  twi_pooling pooling;       // first, because the GPU kernels read it as the whole state
+  twi_pooling pooling;      // first, because the GPU kernels read it as the whole state
+  tw_dtype gradient_dtype;  // TW_NO_DTYPE going forward
+  bool finds_maxima;
+  int64_t scratch_bytes, work;
+
+  // For a dilated pooling these are worked out for each phase, as it runs.
   twi_pooling for_backward;  // with the dtype of the gradient
   twi_pooling_schedule forward, backward;
   int64_t record_bytes;  // at the start of the scratch, when backward has to make its own record
@@ -98,10 +110,11 @@ TWI_DECLARE_KERNEL(twi_pooling_scheduler, twi_cpu_schedule_pooling);
 typedef tw_status twi_pooling_kernel(twi_team *team, const twi_pooling_job *job);
 TWI_DECLARE_KERNEL(twi_pooling_kernel, twi_cpu_pooling_f32);
 TWI_DECLARE_KERNEL(twi_pooling_kernel, twi_cpu_pooling_f64);
+TWI_DECLARE_KERNEL(twi_pooling_kernel, twi_cpu_slide_pooling);
 
 // Whether an axis only makes up the number three, as the first ones do in 1-D and 2-D pooling.
 TWI_INLINE bool twi_is_unused(const twi_window_axis *axis) {
-  return axis->size == 1 && axis->windows == 1 && !axis->pad;
+  return axis->size == 1 && axis->windows == 1 && axis->kernel == 1 && !axis->pad;
 }
 
 // Whether the backward pass along a row can treat neighbouring cells alike, a vector at a time. It
@@ -110,4 +123,12 @@ TWI_INLINE bool twi_spreads_evenly(const twi_pooling *pooling) {
   const twi_window_axis *width = &pooling->axes[2];
   return (width->stride == 1 || pooling->channels == 1) &&
          width->kernel / 8 <= width->windows * width->stride;
+}
+
+// How many windows from this one on lie wholly inside the data; 1 if this one does not.
+TWI_INLINE int64_t twi_windows_inside(const twi_window_axis *axis, int64_t window) {
+  const int64_t start = twi_window_start(axis, window);
+  if (start < 0 || start + axis->kernel > axis->size) return 1;
+  return twi_min(twi_whole_strides(axis, axis->size - axis->kernel - start) + 1,
+                 axis->windows - window);
 }

@@ -137,7 +137,7 @@ static void fold_tile(const twi_pooling_job *job, tile *t, row_cursor *cursor, i
   }
   f.step = twi_min(p->axes[1].stride, p->axes[1].size) * row_step;
   for (int64_t row = 0; row < rows; row += f.count) {
-    f.count = twi_min(count_inside(&p->axes[1], cursor->row), rows - row);
+    f.count = twi_min(twi_windows_inside(&p->axes[1], cursor->row), rows - row);
     fold_alike(job, t, &f, cursor, row, 1, start);
     cursor->row += f.count - 1;
     next_row(cursor);

@@ -12,6 +12,9 @@ enum {
   EXACT_INDICES = 1 << 24,  // the whole numbers that a float holds
   LARGEST_PLANE = 1024,     // cells, each of which TWI_BY_PLANES makes a vector
   PLANE_OVERRUN = 4,        // vectors that a transposition may write past its tile
+  SLIDING_OVERLAP = 32,     // windows over one cell, below which TWI_BY_SLIDING never pays
+  SLIDING_START = 400,      // the cost of one of its items
+  SLIDING_BAND = 1 << 14,   // elements
 };
 
 static int64_t real_size(const twi_pooling *p) { return p->dtype == TW_FLOAT64 ? 8 : 4; }
@@ -303,6 +306,45 @@ static void consider_planes(const twi_pooling *p, twi_pooling_schedule *schedule
   reserve(schedule, 2 * schedule->planes.tile_vectors + vectors_for(p, outputs), V_BYTES);
 }
 
+// ---- By sliding, in both directions
+
+// Replaces the schedule if that pays.
+static void consider_sliding(const twi_pooling *p, twi_pooling_schedule *schedule) {
+  const bool backward = schedule->pass == TWI_POOLING_BACKWARD;
+  const int64_t overlap = twi_windows_per_cell(p);
+  if (overlap < SLIDING_OVERLAP || !twi_plane_inputs(p) || !twi_is_float(p->dtype)) return;
+  if (backward && p->type == TW_POOL_MAX) return;
+  int32_t first = 0;
+  while (twi_is_unused(&p->axes[first])) first++;
+  double layer = (double)p->channels, per_element = 6;
+  for (int32_t i = 2; i >= first; i--) {
+    per_element += (layer < 8 ? 10 : 3) * (schedule->pass == TWI_POOLING_RECORD ? 2 : 1);
+    if (i > first) layer *= (double)twi_max(p->axes[i].size, p->axes[i].windows);
+  }
+  const twi_window_axis *axis = &p->axes[first];
+  const double length = (double)twi_max(axis->size, axis->windows);
+  const double cost = (double)p->planes * (SLIDING_START + layer * length * per_element);
+  if (cost >= (double)schedule->work) return;
+
+  // Neighbouring bands both reduce what they share, so that should be little.
+  const int64_t reach = twi_max((int64_t)(SLIDING_BAND / layer), 4 * cells_read(axis));
+  const int64_t results = backward ? axis->size : axis->windows;
+  const int64_t thickness = twi_min(backward ? reach : reach / axis->stride + 1, results);
+  const int64_t terms = backward
+                            ? twi_most_windows(axis, thickness)
+                            : twi_min((thickness - 1) * axis->stride + axis->kernel, axis->size);
+  schedule->method = TWI_BY_SLIDING;
+  schedule->sliding.axis = first;
+  schedule->sliding.thickness = thickness;
+  schedule->sliding.bands = twi_ceil_div(results, thickness);
+  schedule->sliding.room = (int64_t)layer * twi_max(terms, thickness);
+  schedule->items = p->planes * schedule->sliding.bands;
+  schedule->chunk = per_chunk(cost / (double)schedule->items);
+  set_work(schedule, cost);
+  schedule->worker_bytes = 0;
+  reserve(schedule, schedule->sliding.room, schedule->pass == TWI_POOLING_RECORD ? 32 : 16);
+}
+
 void TWI_ISA(twi_cpu_schedule_pooling)(const twi_pooling *pooling, twi_pooling_pass pass, bool adds,
                                        int32_t threads, twi_pooling_schedule *schedule) {
   schedule->pass = pass;
@@ -320,6 +362,7 @@ void TWI_ISA(twi_cpu_schedule_pooling)(const twi_pooling *pooling, twi_pooling_p
     schedule_spreading(pooling, schedule);
   }
   consider_planes(pooling, schedule);
+  consider_sliding(pooling, schedule);
   schedule->scratch_bytes =
       twi_mul_saturated(schedule->worker_bytes, schedule->items > schedule->chunk ? threads : 1);
 }

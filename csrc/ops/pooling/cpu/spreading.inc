@@ -47,7 +47,7 @@ static void prepare_strip(const twi_pooling_job *job, strip *s, patch part) {
   const real shared = s->has_row_scales ? 1 : row_divisor(p, 0, 0);
   fill_vectors(s->column_scales, averages ? 1 / (shared * (real)axis->kernel) : 1, length);
   for (int64_t window = s->windows.begin; averages && window < s->windows.end; window++) {
-    const int64_t inside = count_inside(axis, window);
+    const int64_t inside = twi_windows_inside(axis, window);
     if (inside > 1) {
       window += inside - 1;
       continue;

@@ -240,7 +240,7 @@ static int64_t count_alike(const twi_pooling *p, const window_cursor *cursor, in
     return p->planes - cursor->row.plane;
   }
   *step = axis->stride;
-  return count_inside(axis, cursor->column);
+  return twi_windows_inside(axis, cursor->column);
 }
 
 static void skip_items(const twi_pooling *p, window_cursor *cursor, int64_t items) {
