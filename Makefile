@@ -10,9 +10,9 @@ CONFIGURE := $(CMAKE) -S . -G Ninja --log-level=WARNING -DTWINOPS_WERROR=ON
 C_SOURCES = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cpp' -o -name '*.inc')
 
 .DEFAULT_GOAL := help
-.PHONY: help build test test-c test-c-behind test-python test-large test-peers lint tidy format generate \
+.PHONY: help build test test-c test-sanitized test-python test-large test-peers lint tidy format generate \
   test-embedding test-install test-neighbours test-emulated-cpus test-races \
-  build-fuzzer fuzz test-fuzz \
+  build-sanitized build-fuzzer fuzz test-fuzz \
   install clean
 
 help: ## List the targets
@@ -23,27 +23,29 @@ $(TOOLS): requirements-dev.txt
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	@touch $@
 
-build/python/build.ninja: | $(TOOLS)
-	$(CONFIGURE) -B build/python -DTWINOPS_PYTHON=ON -DTWINOPS_BENCH=ON -DPython_EXECUTABLE=$(BIN)/python
+build/python/build.ninja: Makefile | $(TOOLS)
+	$(CONFIGURE) -B build/python -DTWINOPS_PYTHON=ON -DTWINOPS_BENCH=ON -DTWINOPS_TESTS=ON \
+	  -DPython_EXECUTABLE=$(BIN)/python
 
 build: $(TOOLS) build/python/build.ninja ## Build the library and bindings into pkg/
 	@$(CMAKE) --build build/python
 	@$(CMAKE) --install build/python --prefix pkg > /dev/null
 
-# The library first, so that pytest, on one core, runs while the other builds the C tests.
 test: build ## Run the C and Python tests, side by side
-	@$(MAKE) --no-print-directory --output-sync=target -j$(CORES) test-c-behind test-python
+	@$(MAKE) --no-print-directory --output-sync=target -j2 test-c test-python
 
-# Or the compilers would crowd out pytest, which then finishes alone.
-test-c-behind:
-	@nice $(MAKE) --no-print-directory test-c
+test-c: build ## Run the C tests on the ordinary build
+	@$(CMAKE) --build build/python --target tests/c/all
+	$(BIN)/ctest --test-dir build/python --output-on-failure -j2
 
 build/sanitized/build.ninja: | $(TOOLS)
 	$(CONFIGURE) -B build/sanitized -DTWINOPS_TESTS=ON -DTWINOPS_PORTABLE_AVX512=ON \
 	  -DTWINOPS_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1"
 
-test-c: build/sanitized/build.ninja ## Run the C tests under ASan and UBSan
+build-sanitized: build/sanitized/build.ninja
 	@$(CMAKE) --build build/sanitized
+
+test-sanitized: build-sanitized ## Run the C tests under ASan and UBSan
 	$(BIN)/ctest --test-dir build/sanitized --output-on-failure -j2
 
 build/races/build.ninja: | $(TOOLS)
@@ -55,7 +57,7 @@ test-races: build/races/build.ninja ## Run eight calling threads under TSan
 	$(BIN)/ctest --test-dir build/races --output-on-failure -j2 -R 'test_(races|threads)'
 
 test-python: build ## Run the Python tests; pass pytest's options in ARGS
-	$(BIN)/python -m pytest -q $(ARGS)
+	$(BIN)/python -m pytest -q $(or $(ARGS),-n auto --maxprocesses=4)
 
 test-large: build ## Test on more than 2^31 elements; needs 10 GB of memory
 	$(BIN)/python -m pytest -q tests/large $(ARGS)
@@ -74,11 +76,11 @@ test-neighbours: build ## Test beside PyTorch, JAX and Dask
 	$(BIN)/python -m bench.peers.environments neighbours
 	.peers/main/bin/python -m pytest -q tests/neighbours $(ARGS)
 
-EMULATED := -DTWINOPS_TESTS=ON -DTWINOPS_CUDA=OFF -DCMAKE_C_FLAGS_RELEASE=-O2
+EMULATED := -DTWINOPS_TESTS=ON -DTWINOPS_CUDA=OFF
 
 # The race and shortage tests are slow under qemu, and are not about the processor.
 test-emulated-cpus: $(TOOLS) ## Run the C tests under qemu: arm64, and x86-64 without AVX
-	$(CONFIGURE) -B build/arm64 $(EMULATED) --toolchain cmake/arm64.cmake
+	$(CONFIGURE) -B build/arm64 $(EMULATED) -DCMAKE_C_FLAGS_RELEASE=-O2 --toolchain cmake/arm64.cmake
 	$(CONFIGURE) -B build/no-avx $(EMULATED) -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=x86_64 \
 	  "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-x86_64;-cpu;qemu64"
 	for cpu in arm64 no-avx; do \
@@ -90,19 +92,23 @@ build/fuzz/build.ninja: | $(TOOLS)
 	$(CMAKE) -S tests/fuzz -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang \
 	  -DSANITIZED=$(abspath build/sanitized)
 
-build-fuzzer: build/sanitized/build.ninja build/fuzz/build.ninja
-	@$(CMAKE) --build build/sanitized --target twinops_static
+build-fuzzer: build-sanitized build/fuzz/build.ninja
 	@$(CMAKE) --build build/fuzz
 
 FUZZ_SECONDS ?= 1200
-FUZZ := cd build/fuzz && ./fuzz_invoke -max_len=256 -len_control=0 -timeout=60 -verbosity=0 -print_funcs=0
+FUZZ_OPTIONS := -len_control=0 -verbosity=0 -print_funcs=0
+FUZZ_CALLS := cd build/fuzz && ./fuzz_invoke $(FUZZ_OPTIONS) -max_len=256 -timeout=60
+FUZZ_FILES := cd build/fuzz && ./fuzz_program $(FUZZ_OPTIONS) -max_len=16384 -timeout=10
+FUZZ_FOR_LONG = -entropic_scale_per_exec_time=1 -max_total_time=$$(($(FUZZ_SECONDS) / 2)) $(ARGS)
 
-fuzz: build-fuzzer ## Fuzz every operator under ASan and UBSan for FUZZ_SECONDS; needs clang
-	mkdir -p build/fuzz/corpus
-	$(FUZZ) corpus -entropic_scale_per_exec_time=1 -max_total_time=$(FUZZ_SECONDS) $(ARGS)
+fuzz: build-fuzzer ## Fuzz the operators and the program loader for FUZZ_SECONDS; needs clang
+	mkdir -p build/fuzz/calls build/fuzz/files
+	$(FUZZ_CALLS) calls $(FUZZ_FOR_LONG)
+	$(FUZZ_FILES) files $(FUZZ_FOR_LONG)
 
-test-fuzz: build-fuzzer ## The same from a fixed seed, for 20,000 calls
-	$(FUZZ) -seed=1 -runs=20000
+test-fuzz: build-fuzzer ## The same from a fixed seed, for 20,000 calls and 20,000 files
+	$(FUZZ_CALLS) -seed=1 -runs=20000
+	$(FUZZ_FILES) -seed=1 -runs=20000
 
 lint: build tidy ## Check style, types, layers and likely bugs; the build itself makes warnings errors
 	$(BIN)/ruff check

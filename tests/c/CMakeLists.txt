@@ -29,9 +29,12 @@ target_link_libraries(first_call PRIVATE twinops_static)
 add_test(NAME first_call COMMAND first_call)
 set_tests_properties(first_call PROPERTIES PASS_REGULAR_EXPRESSION "^last element: 3.5\n$")
 
-# The probes join the library's own kernels, so that they are compiled for each ISA and width.
+# The probes are compiled as the library's own kernels are, for each ISA and width.
 foreach(objects ${kernel_objects})
   if(objects MATCHES "twinops_.*_f(32|64)")
-    target_sources(${CMAKE_MATCH_0} PRIVATE cpu/probes_real.c)
+    add_library(${CMAKE_MATCH_0}_probes OBJECT cpu/probes_real.c)
+    target_compile_options(${CMAKE_MATCH_0}_probes PRIVATE $<TARGET_PROPERTY:${CMAKE_MATCH_0},COMPILE_OPTIONS>)
+    target_link_libraries(${CMAKE_MATCH_0}_probes PRIVATE twinops_internal)
+    target_sources(random_calls PRIVATE $<TARGET_OBJECTS:${CMAKE_MATCH_0}_probes>)
   endif()
 endforeach()

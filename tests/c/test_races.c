@@ -1,10 +1,10 @@
-// Eight threads share the pool, the global stream, the profiler and plans, while the settings
-// change under them. `make test-races` runs this under TSan.
+// Eight threads share the pool, the global stream, the profiler, plans and programs, while the
+// settings change under them. `make test-races` runs this under TSan.
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "calls/call.h"
+#include "calls/draft.h"
 #include "check.h"
 
 enum { CALLERS = 8, ROUNDS = 200 };
@@ -125,6 +125,48 @@ static void share_every_operator(void) {
   }
 }
 
+// ---- Programs, and the weights that they share
+
+static const draft *shared_draft;
+static program_file shared_file;
+static tw_program *shared_program;
+
+static void *load_and_run(void *number) {
+  const draft *d = shared_draft;
+  chance from = {0};
+  tw_program *own = NULL;
+  if (*(int *)number % 2)
+    CHECK_OK(tw_program_load_memory(shared_file.data, shared_file.bytes, NULL, &own));
+  const tw_tensor result = draw_tensor(&from, TW_FLOAT32, d->expected->ndim, d->expected->shape);
+  for (int round = 0; round < 3; round++) {
+    CHECK_OK(tw_program_run(own ? own : shared_program, d->inputs, 1, &result, 1, NULL));
+    CHECK(have_same_elements(&result, d->expected));
+  }
+  tw_program_free(own);
+  release_all(&from);
+  return NULL;
+}
+
+static void share_a_program(void) {
+  chance from = {0};
+  draft *d = new_draft(&from);
+  const int x = add_value(d, INPUT, draw_tensor(&from, TW_FLOAT32, SHAPE(300, 40)));
+  const int weight = add_value(d, CONSTANT, draw_tensor(&from, TW_FLOAT32, SHAPE(300, 40)));
+  const int y = STEP(d, "fully_connected", "", x, weight);
+  add_output(d,
+             STEP(d, "_multiply", "", STEP(d, "_negative", "", y), STEP(d, "_transpose", "", y)));
+  shared_draft = d;
+  shared_file = write_file(d);
+  CHECK_OK(tw_set_num_threads(4));
+  CHECK_OK(tw_program_load_memory(shared_file.data, shared_file.bytes, NULL, &shared_program));
+  CHECK_OK(tw_profiler_set(TW_PROFILE_TOTALS));
+  run_callers(load_and_run, change_settings);
+  CHECK_OK(tw_profiler_set(0));
+  CHECK(tw_program_step_totals(shared_program, 0, 0).count == 3 * CALLERS / 2);
+  tw_program_free(shared_program);
+  release_all(&from);
+}
+
 // ---- The global stream
 
 static double drawn[CALLERS][ROUNDS];
@@ -196,6 +238,7 @@ static void each_run_is_recorded_once(void) {
 int main(void) {
   run_callers(fill_many_times, shut_down_often);
   share_every_operator();
+  share_a_program();
   each_number_is_drawn_once();
   each_run_is_recorded_once();
   CHECK_OK(tw_shutdown());

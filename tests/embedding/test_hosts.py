@@ -15,6 +15,11 @@ EXAMPLES = ROOT / "examples"
 CFLAGS, LIBS = "$(pkg-config --cflags twinops)", "$(pkg-config --libs twinops)"
 SANITIZED = "cc -Wall -Wextra -Wpedantic -Werror -fsanitize=address"
 STRICT = "-Wall -Wextra -Wpedantic -Werror"
+RUSTC = "rustc --edition 2021 -D warnings"
+
+needs_rustc = pytest.mark.skipif(
+    not shutil.which("rustc") and not os.environ.get("CI"), reason="needs rustc"
+)
 
 
 @pytest.fixture(scope="module")
@@ -72,12 +77,36 @@ def test_cpp_through_cmake(host, prefix):
     assert host("./max_pool") == host("./max_pool_static") == "5 7 13 15 \n"
 
 
-@pytest.mark.skipif(not shutil.which("rustc") and not os.environ.get("CI"), reason="needs rustc")
+@needs_rustc
 def test_rust(host, prefix):
-    host(f"rustc --edition 2021 -D warnings {EXAMPLES}/rust/one_hot.rs -L {prefix}/lib")
+    host(f"{RUSTC} {EXAMPLES}/rust/one_hot.rs -L {prefix}/lib")
     good, bad = host("./one_hot").splitlines()
     assert good == "Ok([0.0, 0.0, 0.5, 0.5, 0.0, 0.0])"
     assert bad == "Err(\"one_hot: on_value must be a number; got 'half'\")"
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        f"{SANITIZED} -std=c99 {EXAMPLES}/c/stream_program.c {CFLAGS} {LIBS} -o stream_program",
+        f"sed -n '/^```c$/,/^```$/{{/```/!p}}' {ROOT}/docs/embedding.md > manual.c && "
+        f"{SANITIZED} -std=c99 manual.c {CFLAGS} {LIBS} -o stream_program",
+        pytest.param(
+            f"{RUSTC} {EXAMPLES}/rust/stream_program.rs -L $LD_LIBRARY_PATH", marks=needs_rustc
+        ),
+    ],
+    ids=["c", "manual", "rust"],
+)
+def test_a_saved_program_streams_as_its_function_does(host, build):
+    host(build)
+    expected = host(f"{sys.executable} {EXAMPLES}/export_program.py step.tw frames")
+    got, expected = (
+        numpy.loadtxt(io.StringIO(text))
+        for text in (host("./stream_program step.tw < frames"), expected)
+    )
+    assert expected.shape == (8, 3)
+    numpy.testing.assert_allclose(got, expected, atol=5e-6)
+    assert "not a Twinops program" in host("! ./stream_program frames 2>&1")
 
 
 def test_allocator_shutdown_and_unloading(host, prefix):
