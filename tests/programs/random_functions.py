@@ -42,7 +42,7 @@ np.tanh({a}); np.sin({f}); np.exp(-abs({f})); np.sqrt(abs({f}) + 1); np.log1p(ab
 {a}.sum({axis}); {a}.sum({axis}, keepdims=True) + {a}; {a}.mean({axis}, keepdims=True); {a}.sum()
 {a} - {a}.mean(); {a}.var({axis}); {a} @ {matrix}; {a} @ {a}.mT; {a} @ {b}; {matrix}.T @ {a}.mT
 {dense}; {dense}; {convolved}; {convolved}; {convolved}; {normalised}; {pooled}; {f} * {channels}
-{f} + {channels}; np.tanh({x} + {f}).astype({float})
+{f} + {channels}; np.tanh({x} + {f})
 """)
 
 TEMPLATES = EXACT + JUMPS + ROUNDED
@@ -154,7 +154,7 @@ class Draw:
                 return repr(pick(DTYPES if key == "dtype" else DTYPES[:11]))
             case "slices":
                 parts = [":", ":", "::-1", "1:", ":-1", "::2", "0", "-1", "1:2", "None, :"]
-                return ", ".join(pick(parts) for _ in shape) + ", ..."
+                return ", ".join([*(pick(parts) for _ in shape), "..."])
             case "shape":
                 options = [[-1], [-1, shape[-1]], [shape[0], -1], [1, *shape], [1, shape[0], -1]]
                 return str(pick([*options, [2, -1], [*shape[::-1]]]))
