@@ -1,5 +1,5 @@
 # The benchmarks' targets.
-.PHONY: bench bench-peers bench-against bench-ops bench-rivals bench-threads
+.PHONY: bench bench-peers bench-against bench-ops bench-programs bench-rivals bench-threads
 
 bench: build ## Time each calling convention, in about a minute; ARGS="-k split" narrows it
 	$(BIN)/python -m pytest -q bench/conventions --benchmark-quiet $(ARGS)
@@ -12,6 +12,11 @@ bench-against: build ## Time every workload in turn with another built checkout:
 
 bench-ops: build ## Time operators from C, forward and backward; ARGS="dropout 8x8 p=0.1" names one
 	$(BIN)/python -m bench.ops $(ARGS)
+
+bench-programs: build ## Time recorded functions beside NumPy, jax.jit, TorchScript and onnxruntime
+	$(BIN)/python -m bench.peers.environments neighbours onnxruntime
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS=1 \
+	  .peers/main/bin/python -m bench.programs $(ARGS)
 
 bench-threads: build ## Time small calls on one thread and on two, for a free-threaded Python
 	$(BIN)/python -m bench.threads
