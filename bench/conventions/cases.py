@@ -100,8 +100,38 @@ def _size_case(size: int) -> Case:
     )
 
 
+_TWENTY = """
+def twenty(npx, x):
+    for weight, bias in layers:
+        x = npx.fully_connected(x, weight, bias, flatten=False)
+        x = npx.leaky_relu(x, act_type="elu", slope=1.0)
+        x = npx.pooling(x, kernel=(3,), pad=(1,), pool_type="avg")
+        x = npx.softmax(x, axis=-1, temperature=0.5)
+    return x
+"""
+_LAYERS = "layers = [(random(8, 8), random(8)) for _ in range(5)]; x = random(1, 1, 8)"
+
+
+class _WholeFunction(Case):
+    """A call at a time on each binding, and then as a program on each."""
+
+    @functools.cached_property
+    def timers(self) -> dict[str, Timer]:
+        names = make_arrays(self.arrays)
+        exec(self.code.setup, names)
+        timers = {}
+        for binding in map(pkg.bind, BINDINGS):
+            function, x = functools.partial(names["twenty"], binding.npx), names["x"]
+            program = binding.npx.compile(function, x)
+            numpy.testing.assert_allclose(program(x), function(x), rtol=1e-4)
+            for name, each in ((binding.name, function), (f"once, {binding.name}", program)):
+                timers[name] = python_timer(Code(self.code.expression), {"f": each, "x": x})
+        return timers
+
+
 CASES = [
     *_operator_cases(),
+    _WholeFunction("whole", "twenty operators", Code("f(x)", _TWENTY), _LAYERS),
     *_shape_cases(),
     *map(_keyword_case, (0, 1, 2, 4, 8, 14)),
     *map(_size_case, SIZES),

@@ -42,6 +42,15 @@ def _small_calls(group: Group) -> Iterator[str]:
     )
 
 
+def _whole(group: Group) -> Iterator[str]:
+    for name, rounds in group.items():
+        text, typed, once = (
+            format_time(statistics.median(rounds[way]))
+            for way in ("ctypes", "pybind11", "once, pybind11")
+        )
+        yield f"The same {name} take {text} by text, {typed} typed, and {once} as one program."
+
+
 def _ordinary(group: Group) -> Iterator[str]:
     ratios = _ratios(group, "pybind11", "NumPy")
     yield (
@@ -96,6 +105,7 @@ def _sizes(group: Group) -> Iterator[str]:
 def findings(timings: dict[str, Group]) -> Iterator[str]:
     writers = {
         "operators": _small_calls,
+        "whole": _whole,
         "keywords": _keywords,
         "shapes": _shapes,
         "ordinary": _ordinary,

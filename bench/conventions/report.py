@@ -55,6 +55,17 @@ def _table(title: str, others: list[str], ratio: tuple[str, str]) -> Callable[[G
     return make
 
 
+def _whole_table(group: Group) -> str:
+    ways = {"text": "ctypes", "typed, cffi": "cffi", "typed, pybind11": "pybind11"}
+    ways |= {f"once, {name}": f"once, {name}" for name in ways.values()}
+    rows = [["function", *ways, "text / once", "typed / once"]]
+    for name, rounds in group.items():
+        ratios = (_ratio(rounds, binding, f"once, {binding}") for binding in ("ctypes", "pybind11"))
+        rows.append([name, *(_time(rounds, way) for way in ways.values()), *ratios])
+    title = "A function, a call at a time and as a program. The ratios are ctypes's and pybind11's."
+    return f"{title}\n\n{format_table(rows)}"
+
+
 def _draw_chart(group: Group) -> str:
     import matplotlib
     from matplotlib.figure import Figure
@@ -86,6 +97,7 @@ def _draw_chart(group: Group) -> str:
 _TEXT_OVER_TYPED = ("ctypes", "cffi")
 SECTIONS: dict[str, Callable[[Group], str]] = {
     "operators": _operators_table,
+    "whole": _whole_table,
     "ordinary": _table(
         "Constructors, with arguments as people write them.", ["NumPy"], ("pybind11", "NumPy")
     ),

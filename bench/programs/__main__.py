@@ -82,7 +82,7 @@ def _repeated(count: int, step: Callable[[Any, int], Any]) -> Callable[[Any], An
 
 
 def _fixed_costs() -> str:
-    x = numpy.ones(4, "float32")
+    x = numpy.zeros(4, "float32")
     names: dict[str, Any] = {"x": x, "y": x.copy(), "z": x.copy(), "out": (x.copy(), x.copy())}
     names |= {"relu": npx.relu, "program": npx.compile(lambda x, y, z: (x + y, x * z), x, x, x)}
     calls = {
@@ -92,13 +92,14 @@ def _fixed_costs() -> str:
     }
     matrix = numpy.eye(4, dtype="float32")
     steps: dict[str, Callable[[Any, int], Any]] = {
-        "an addition, unfused": lambda x, _: x + 1,
         "an addition, in a fused chain": lambda x, _: x + 1,
+        "an addition that cannot fuse": lambda x, _: x[::-1] + names["y"],
+        "a sum": lambda x, _: numpy.broadcast_to(x.sum(), 4),
         "a product with a 4 x 4 matrix": lambda x, _: x @ matrix,
     }
     for place, (name, step) in enumerate(steps.items()):
         for count in (20, 220):
-            program = npx.compile(_repeated(count, step), x, fuse="unfused" not in name)
+            program = npx.compile(_repeated(count, step), x)
             names[f"p{place}_{count}"], calls[f"{name} {count}"] = program, f"p{place}_{count}(x)"
     rounds = _in_turns(
         {name: timeit.Timer(call, globals=names).timeit for name, call in calls.items()}
