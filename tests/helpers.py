@@ -1,5 +1,7 @@
 """Arrays in awkward layouts, exact comparison, and running a script in a fresh interpreter."""
 
+import ctypes
+import gc
 import os
 import subprocess
 import sys
@@ -95,6 +97,21 @@ def shell(command, folder=None, **environment):
     )
     assert result.returncode == 0, f"{command}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"
     return result.stdout
+
+
+class _Heap(ctypes.Structure):
+    _fields_ = (("fields", ctypes.c_size_t * 10),)
+
+
+_libc = ctypes.CDLL(None)
+
+
+def memory_in_use():
+    """The bytes on malloc's heap, and the number of Python's blocks."""
+    gc.collect()
+    sys._clear_type_cache()  # it holds up to 4096 attribute names
+    _libc.mallinfo2.restype = _Heap
+    return _libc.mallinfo2().fields[7], sys.getallocatedblocks()
 
 
 def python_frames(function):

@@ -1,15 +1,20 @@
-"""Time a few small calls through each binding that is installed, and through NumPy."""
+"""Time a model, beside onnxruntime if that is installed, and list its slowest steps.
+
+With no model, time a few small calls through each binding that is installed, and through NumPy.
+"""
 
 import argparse
-import statistics
 import timeit
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
 import pkg
+from pkg.commands._bench_model import bench_model
+from pkg.commands._models import add_model_options, reporting_errors
+from pkg.commands._timing import median_seconds
 
-_ROUNDS, _TURN_SECONDS = 25, 0.002
 _ARRAYS = {
     name: numpy.random.default_rng(0).random(shape, "float32")
     for name, shape in {"x": (2, 2), "grid": (10, 10), "steps": (10, 4, 4), "weights": (7,)}.items()
@@ -34,25 +39,11 @@ def _contenders() -> dict[str, dict[str, Any]]:
     return {**contenders, "NumPy": {"np": numpy}}
 
 
-def _median_seconds(timers: dict[str, timeit.Timer]) -> dict[str, float]:
-    """The contenders take turns, so that a drift in the machine's speed touches all alike."""
-    calls = {
-        name: int(_TURN_SECONDS * 20 / min(timer.repeat(3, 20))) + 1
-        for name, timer in timers.items()
-    }
-    rounds = [
-        {name: timer.timeit(calls[name]) / calls[name] for name, timer in timers.items()}
-        for _ in range(_ROUNDS)
-    ]
-    return {name: statistics.median(times[name] for times in rounds) for name in timers}
-
-
-def main() -> None:
-    argparse.ArgumentParser(prog="twinops-bench", description=__doc__).parse_args()
+def _bench_small_calls() -> None:
     contenders = _contenders()
     print(f"{'ns per call':<18}" + "".join(f"{name:>10}" for name in contenders))
     for call in _CALLS:
-        seconds = _median_seconds(
+        seconds = median_seconds(
             {
                 name: timeit.Timer(call, globals={**_ARRAYS, **names})
                 for name, names in contenders.items()
@@ -63,6 +54,24 @@ def main() -> None:
             f"{call.partition('(')[0]:<18}"
             + "".join(f"{time * 1e9:>10,.0f}" for time in seconds.values())
         )
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="twinops-bench", description=__doc__)
+    parser.add_argument("model", nargs="?", help="an ONNX file or a saved program")
+    add_model_options(parser)
+    parser.add_argument("--threads", type=int, default=1, help="for each contender; by default 1")
+    parser.add_argument("--steps", type=int, default=10, help="how many to list; by default 10")
+    options = parser.parse_args(arguments)
+    if options.threads < 1 or options.steps < 0:
+        parser.error("--threads must be at least 1, and --steps at least 0")
+    if options.model is not None:
+        with reporting_errors(parser):
+            bench_model(options)
+    elif options != parser.parse_args([]):
+        parser.error("the options are for a model, so name one")
+    else:
+        _bench_small_calls()
 
 
 if __name__ == "__main__":

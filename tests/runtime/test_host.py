@@ -22,8 +22,9 @@ def test_no_growth_over_a_million_calls(binding):
     # The slower bindings make fewer, and their leaks would be of whole Python objects.
     rounds = 125_000 if binding.name == "pybind11" else 4_000
     script = f"""
-        import ctypes, gc, sys, numpy
+        import sys, numpy
         from pkg import np, npx
+        from tests.helpers import memory_in_use
         x, out, cuts = numpy.ones((2, 2)), numpy.ones((2, 2)), list(range(500))
         def fail(function, *args):
             try: function(*args)
@@ -38,14 +39,7 @@ def test_no_growth_over_a_million_calls(binding):
                     np.split(x, cuts, copy=True); fail(np.split, x, cuts, 5); fail(np.zeros, 2.5)
                     npx.prepare(np.full, shape=(2, 2), fill_value=x)(); npx.infer(np.ones, 2)
                     npx.vjp(npx.dropout, x)[1](x)
-        class Heap(ctypes.Structure): _fields_ = [("fields", ctypes.c_size_t * 10)]
-        mallinfo = ctypes.CDLL(None).mallinfo2
-        mallinfo.restype = Heap
-        def usage():
-            gc.collect()
-            sys._clear_type_cache()  # it holds up to 4096 attribute names
-            references = sys.getrefcount(x), sys.getrefcount(x.dtype)
-            return mallinfo().fields[7], sys.getallocatedblocks(), *references
+        usage = lambda: (*memory_in_use(), sys.getrefcount(x), sys.getrefcount(x.dtype))
         work(1000)
         before = usage()
         work({rounds})
