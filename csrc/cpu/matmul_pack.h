@@ -3,11 +3,6 @@
 
 #include "cpu/matmul_part.h"
 
-// Between the rows of a panel once it is packed. The last has only as many vectors as it needs.
-TWI_INLINE int64_t packed_stride(const twi_factor *factor, int64_t panel) {
-  return twi_min(count_vectors(factor) * LANES - panel * PANEL, PANEL);
-}
-
 // 1 to LANES columns, as one vector for each row. Lanes past the last column are zero.
 static NOINLINE void pack_strip(real *target, int64_t stride, const real *source,
                                 int64_t row_stride, int64_t column_stride, int64_t rows,
@@ -107,13 +102,6 @@ static NOINLINE twi_matrix pack_left(real *target, int64_t stride, const twi_pro
 }
 
 // ---- A whole right factor, ahead of its products
-
-// It holds every panel for the first block of the inner axis, then every panel for the next.
-TWI_INLINE twi_matrix packed_block(const twi_factor *factor, const real *packed, int64_t panel,
-                                   int64_t start, int64_t inner) {
-  return twi_row_major(packed + start * count_vectors(factor) * LANES + panel * inner * PANEL,
-                       packed_stride(factor, panel));
-}
 
 typedef struct pack_job {
   const twi_factor *factor;

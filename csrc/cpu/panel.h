@@ -25,3 +25,16 @@ TWI_INLINE int64_t count_vectors(const twi_factor *factor) {
 TWI_INLINE int64_t count_panels(const twi_factor *factor) {
   return (int64_t)(((uint64_t)count_vectors(factor) + PANEL_VECTORS - 1) / PANEL_VECTORS);
 }
+
+// Between the rows of a panel once it is packed. The last has only as many vectors as it needs.
+TWI_INLINE int64_t packed_stride(const twi_factor *factor, int64_t panel) {
+  return twi_min(count_vectors(factor) * LANES - panel * PANEL, PANEL);
+}
+
+// Rows [start, start + inner) of a panel, which are one block of the inner axis. A packed factor
+// holds every panel for the first block of the inner axis, then every panel for the next.
+TWI_INLINE twi_matrix packed_block(const twi_factor *factor, const real *packed, int64_t panel,
+                                   int64_t start, int64_t inner) {
+  return twi_row_major(packed + start * count_vectors(factor) * LANES + panel * inner * PANEL,
+                       packed_stride(factor, panel));
+}

@@ -48,8 +48,8 @@ static tw_status infer_outputs(twi_call *call, bool records) {
   if (p->state_outputs && p->mode == TW_RNN_LSTM) twi_add_output(call, dtype, 3, arrays.cell);
   if (records) twi_add_output(call, computed, 1, &arrays.record);
   state->network.records = records;
-  state->forward = twi_rnn_lay_out_forward(&call->team, &state->network.shape,
-                                           twi_dtype_size(computed), call->packed);
+  state->forward =
+      twi_rnn_lay_out_forward(&call->team, &state->network, twi_dtype_size(computed), call->packed);
   call->step.scratch_bytes = state->forward.bytes;
   if (call->packed) twi_take_as(call, PARAMETERS, TW_NO_DTYPE);
   count_draws(call);
@@ -93,8 +93,7 @@ static tw_status infer_backward(twi_call *call) {
 static tw_status pack_parameters(twi_call *call, void **packed) {
   const twi_array *parameters = &call->inputs[PARAMETERS];
   if (!twi_is_present(parameters)) return TW_OK;
-  twi_rnn_shape *shape = &TWI_STATE(call, twi_rnn_state)->network.shape;
-  *shape = shape_of(call->params, 0);
+  twi_rnn_shape sizes = shape_of(call->params, 0), *shape = &sizes;
   int64_t base = 0;
   TWI_TRY(count_parameters(call, shape, &base));
   const int64_t each = shape->hidden * shape->directions * shape->gates;

@@ -84,6 +84,52 @@ def test_large_networks_on_any_number_of_threads(isa, dtype, steps, batch, featu
         assert_all_identical(prepared(pkg.npx, case), alone_prepared)
 
 
+@pytest.mark.parametrize("mode", GATES)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.cpu_only("compares two of the CPU's kernels")
+def test_tiny_layers_give_the_bits_of_the_general_kernel(isa, mode, dtype):
+    """Lengths, even whole ones, keep a layer from the kernel that shares vectors."""
+    pkg.set_num_threads(3)
+    sizes = [
+        (33, 1, 8, 4),
+        (1, 33, 8, 8),
+        (3, 19, 5, 1),
+        (9, 3, 64, 3),
+        (200, 1, 0, 16),
+        (9, 2, 17, 7),
+    ]
+    for (steps, batch, features, units), both in itertools.product(
+        [*sizes, (10, 700, 2, 2)], (False, True)
+    ):
+        options = {"mode": mode, "state_size": units, "num_layers": 2, "bidirectional": both}
+        case = make_case(steps, batch, features, dtype, **options)
+        case["data"][-1, -1] = numpy.nan  # which must stay in its own sequence
+        expected = pkg.npx.rnn(**case, sequence_length=[steps] * batch)
+        assert_all_identical(pkg.npx.rnn(**case), expected)
+        assert_all_identical(prepared(pkg.npx, case), expected)
+
+
+@pytest.mark.parametrize(
+    ("batch", "options"),
+    [
+        (9, {"mode": "gru", "state_size": 20, "num_layers": 2}),
+        (250, {"mode": "lstm", "state_size": 5, "projection_size": 3}),
+        (5, {"mode": "lstm", "state_size": 290, "projection_size": 130}),
+        (40, {"mode": "gru_reset_before", "state_size": 190}),
+    ],
+)
+@pytest.mark.cpu_only("large, for the CPU's threads")
+def test_ragged_sequences_in_any_order(batch, options):
+    lengths = numpy.random.default_rng(0).integers(0, 8, batch)
+    case = make_case(11, batch, 6, sequence_length=lengths, bidirectional=True, **options)
+    expected = reference.rnn(**case)
+    for threads in (1, 3):
+        pkg.set_num_threads(threads)
+        out = tuple(numpy.full(array.shape, numpy.nan, "float32") for array in expected)
+        assert_close(pkg.npx.rnn(**case, out=out), expected, "float32")
+        assert_all_identical(prepared(pkg.npx, case), out)
+
+
 def test_the_flat_vector_is_all_weights_and_then_all_biases(npx):
     # Layer 0 is (2x + 3h + 5 + 7) forward and (11x + 13h + 17 + 19) in reverse.
     first, second = [2, 3, 11, 13], [1, 10, 100, 1000, 10000, 100000]

@@ -4,7 +4,7 @@
 
 // One direction of one layer on its way back through time.
 typedef struct back_sweep {
-  const twi_rnn_network *network;
+  const twi_rnn_network *network;  // with no more steps than the longest sequence
   const double *lengths;
   int32_t direction;
   twi_factor state_weights, second_weights;
@@ -279,6 +279,6 @@ static tw_status undo_chunk(twi_team *team, back_sweep *s) {
                                                s->end_step - s->first_step) <= TWI_MOST_TASK_WORK;
   if (!twi_rnn_shares_by_sequences(shape, REAL_BYTES) && !has_many_rows)
     return undo_steps(team, s, 0, shape->batch);
-  const int64_t each = sequences_per_task(team, shape, s->end_step - s->first_step);
+  const int64_t each = sequences_per_task(team, shape, shape->batch, s->end_step - s->first_step);
   return twi_parallel_for(team, shape->batch, each, undo_sequences, s);
 }

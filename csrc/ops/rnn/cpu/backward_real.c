@@ -72,7 +72,11 @@ static tw_status add_parameter_grads(twi_run *run, const back_sweep *s, int64_t 
   };
   for (int i = 0; i < 2; i++) TWI_TRY(FOR_REAL(twi_multiply)(&run->team, &weights[i]));
   TWI_TRY(add_rows(run, grads + at.input_bias, of_input, rows, sums));
-  TWI_TRY(add_rows(run, grads + at.state_bias, of_state, rows, sums));
+  if (shape->mode == TW_RNN_GRU) {
+    TWI_TRY(add_rows(run, grads + at.state_bias, of_state, rows, sums));
+  } else {
+    copy_reals(grads + at.state_bias, grads + at.input_bias, sums);
+  }
   if (!twi_rnn_has_second_product(shape)) return TW_OK;
   const twi_product second = over_rows(run, second_result_grad(s, 0), shape->state, s->second_input,
                                        hidden, rows, grads + at.second_weights);
@@ -94,8 +98,8 @@ static void update_totals(const twi_run *run, const back_sweep *s, twi_rnn_offse
   const twi_rnn_shape *shape = &network_of(run)->shape;
   if (!twi_rnn_needs_totals(shape, REAL_BYTES)) return;
   const bool is_last = !s->first_step;
-  if (!is_last &&
-      (shape->steps - s->first_step) / twi_rnn_chunk_steps(shape) % TWI_RNN_CHUNKS_PER_TOTAL)
+  if (!is_last && (s->network->shape.steps - s->first_step) / twi_rnn_chunk_steps(shape) %
+                      TWI_RNN_CHUNKS_PER_TOTAL)
     return;
   const int64_t weights_end = at.projection + shape->projects * shape->state * shape->hidden;
   move_to_totals(run, at.input_weights, weights_end, is_last);
@@ -124,9 +128,10 @@ static tw_status undo_through_time(twi_run *run, back_sweep *s, int64_t layer, r
     TWI_TRY(FOR_REAL(twi_pack_factor)(&run->team, &input_weights,
                                       run->scratch + memory_of(run)->input_weights));
   }
-  for (s->end_step = shape->steps; s->end_step > 0; s->end_step = s->first_step) {
+  const int64_t steps = s->network->shape.steps;
+  for (s->end_step = steps; s->end_step > 0; s->end_step = s->first_step) {
     s->first_step = twi_max(s->end_step - twi_rnn_chunk_steps(shape), 0);
-    s->first_time = s->direction ? shape->steps - s->end_step : s->first_step;
+    s->first_time = s->direction ? steps - s->end_step : s->first_step;
     const int64_t rows = (s->end_step - s->first_step) * shape->batch;
     TWI_TRY(undo_chunk(&run->team, s));
     if (output_of(run, PARAMETERS)) {
@@ -148,15 +153,14 @@ static tw_status undo_through_time(twi_run *run, back_sweep *s, int64_t layer, r
   return TW_OK;
 }
 
-static tw_status undo_direction(twi_run *run, int64_t layer, int32_t direction,
-                                const real *output_grad, real *input_grad) {
-  const twi_rnn_network *network = network_of(run);
-  const twi_rnn_shape *shape = &network->shape;
+static tw_status undo_direction(twi_run *run, const twi_rnn_network *trimmed, int64_t layer,
+                                int32_t direction, const real *output_grad, real *input_grad) {
+  const twi_rnn_shape *shape = &network_of(run)->shape;
   const twi_rnn_backward_memory *at = memory_of(run);
   const int64_t batch = shape->batch, state = shape->state, hidden = shape->hidden;
   char *scratch = run->scratch;
   back_sweep s = {
-      .network = network,
+      .network = trimmed,
       .lengths = lengths_of(run),
       .direction = direction,
       .initial_state = state_part(input_of(run, STATE), shape, layer, direction, state),
@@ -174,12 +178,12 @@ static tw_status undo_direction(twi_run *run, int64_t layer, int32_t direction,
   };
   load_state(s.hidden_grad, s.stride,
              state_part(input_of(run, FINAL_STATE_GRAD), shape, layer, direction, state), batch,
-             state);
+             state, NULL);
   load_state(s.cell_grad, s.stride,
              state_part(input_of(run, FINAL_CELL_GRAD), shape, layer, direction, hidden), batch,
-             hidden);
+             hidden, NULL);
   if (twi_rnn_has_second_product(shape))
-    load_state(s.second_input_grad, s.stride, NULL, batch, hidden);
+    load_state(s.second_input_grad, s.stride, NULL, batch, hidden, NULL);
   if (shape->steps) {
     const real *record = input_of(run, RECORD);
     s.output = record + layer * twi_rnn_output_count(shape) + direction * state;
@@ -207,13 +211,17 @@ tw_status FOR_REAL(twi_cpu_rnn_backward)(twi_run *run) {
     if (twi_rnn_needs_totals(shape, REAL_BYTES))
       memset(run->scratch + memory_of(run)->totals, 0, (size_t)count * sizeof(double));
   }
+  twi_rnn_network copy;
+  const twi_rnn_network *trimmed = trim_network(run, &copy);
   const real *output_grad = input_of(run, OUTPUT_GRAD);
   for (int64_t layer = shape->layers - 1; shape->batch && layer >= 0; layer--) {
     real *input_grad = layer ? (real *)(run->scratch + memory_of(run)->layer_grads[~layer & 1])
                              : output_of(run, DATA);
     for (int32_t direction = 0; direction < shape->directions; direction++) {
-      TWI_TRY(undo_direction(run, layer, direction, output_grad, input_grad));
+      TWI_TRY(undo_direction(run, trimmed, layer, direction, output_grad, input_grad));
     }
+    TWI_TRY(clear_last_steps(run, trimmed, input_grad,
+                             shape->batch * twi_rnn_input_width(shape, layer)));
     if (layer && network->dropout) {
       TWI_TRY(drop_out(run, layer - 1, input_grad, input_grad, 0, twi_rnn_output_count(shape)));
     }

@@ -1,4 +1,6 @@
 // From the gates' sums to the new state. The activations are applied to many vectors at once.
+#pragma once
+
 #include "ops/rnn/cpu/parts.h"
 
 typedef struct layer_weights {
@@ -8,18 +10,21 @@ typedef struct layer_weights {
 } layer_weights;
 
 // One direction of one layer on its way through time.
+// With lengths, row i of its own arrays is for sequence order[i]. The longest come first, so the
+// rows that take part in a step are the first ones.
 typedef struct sweep {
-  const twi_rnn_network *network;
+  const twi_rnn_network *network;  // with no more steps than the longest sequence
   const double *lengths;
+  const int64_t *order;
   int32_t direction;
   layer_weights weights;
 
   // The chunk: steps [first_step, end_step), and the sums from their inputs in order of time.
-  int64_t first_step, end_step, first_time;
-  const real *input;  // at time 0
+  int64_t first_step, end_step, first_time, rows;  // for each time
+  const real *input;                               // at time 0
   real *from_input;
   bool sums_lazily;                // each step multiplies its own inputs
-  int64_t sums_stride, first_row;  // the sequence whose sums come first
+  int64_t sums_stride, first_row;  // the row whose sums come first
 
   // Rows of `stride`, with room for whole vectors. Step s reads hidden[s % 2] and writes the other.
   real *hidden[2], *cell, *second_input;
@@ -28,8 +33,25 @@ typedef struct sweep {
   real *output, *saved;  // at time 0; `saved` may be NULL
 } sweep;
 
+TWI_INLINE int64_t sequence_in(const sweep *s, int64_t row) {
+  return TWI_UNLIKELY(s->lengths) ? s->order[row] : row;
+}
+
+// Where rows [begin, end) stop taking part at `time`.
+TWI_INLINE int64_t end_of_active(const sweep *s, int64_t time, int64_t begin, int64_t end) {
+  while (TWI_UNLIKELY(s->lengths) && begin < end) {
+    const int64_t middle = begin + (end - begin) / 2;
+    if (is_padding(s->lengths, time, s->order[middle])) {
+      end = middle;
+    } else {
+      begin = middle + 1;
+    }
+  }
+  return end;
+}
+
 TWI_INLINE real *input_sums(const sweep *s, int64_t time, int64_t row) {
-  const int64_t index = (time - s->first_time) * s->network->shape.batch + row - s->first_row;
+  const int64_t index = (time - s->first_time) * s->rows + row - s->first_row;
   return s->from_input + index * s->sums_stride;
 }
 
@@ -58,7 +80,7 @@ TWI_INLINE real *state_row(const sweep *s, const cells *c, real *state, int64_t 
 // NULL if nothing is recorded.
 TWI_INLINE real *saved_row(const sweep *s, const cells *c, int64_t row) {
   const twi_rnn_shape *shape = &s->network->shape;
-  const int64_t index = c->time * shape->batch + c->row + row;
+  const int64_t index = c->time * shape->batch + sequence_in(s, c->row + row);
   return s->saved ? s->saved + index * twi_rnn_saved_width(shape) + c->unit : NULL;
 }
 
@@ -90,7 +112,6 @@ TWI_INLINE void run_lstm_cells(const sweep *s, const cells *c, vreal *results) {
   const bool clips = network->clips;
   for (int64_t row = 0, n = 0; row < c->rows; row++) {
     real *cell = state_row(s, c, s->cell, row), *saved = saved_row(s, c, row);
-    const bool keeps_cell = is_padding(s->lengths, c->time, c->row + row);
     for (int64_t i = 0; i < c->units; i += LANES, n++) {
       const twi_lstm_gates gates = {sigmoids[3 * n], sigmoids[3 * n + 1], results[n],
                                     sigmoids[3 * n + 2]};
@@ -101,7 +122,7 @@ TWI_INLINE void run_lstm_cells(const sweep *s, const cells *c, vreal *results) {
         value = twi_lstm_clip(value, &clip);
       }
       results[n] = value;
-      if (!keeps_cell) v_store(cell + i, value);
+      v_store(cell + i, value);
       if (!saved) continue;
       store_up_to(saved + TWI_SAVED_INPUT * hidden + i, gates.input, c->units - i);
       store_up_to(saved + TWI_SAVED_FORGET * hidden + i, gates.forget, c->units - i);
@@ -178,18 +199,8 @@ TWI_INLINE void run_gru_cells(const sweep *s, const cells *c, bool is_reset, vre
 
 TWI_INLINE real *output_row(const sweep *s, const cells *c, int64_t row) {
   const twi_rnn_shape *shape = &s->network->shape;
-  return s->output + (c->time * shape->batch + c->row + row) * twi_rnn_output_width(shape) +
-         c->unit;
-}
-
-// A padded step was computed like any other. This puts the old state back, and writes zeros.
-static void undo_padded_steps(const sweep *s, cells c) {
-  for (int64_t row = 0; row < c.rows; row++) {
-    if (!is_padding(s->lengths, c.time, c.row + row)) continue;
-    copy_rows(state_row(s, &c, s->hidden[~c.step & 1], row), 0,
-              state_row(s, &c, s->hidden[c.step & 1], row), 0, 1, c.units);
-    copy_rows(output_row(s, &c, row), 0, NULL, 0, 1, c.units);
-  }
+  const int64_t index = c->time * shape->batch + sequence_in(s, c->row + row);
+  return s->output + index * twi_rnn_output_width(shape) + c->unit;
 }
 
 // The product has pushed the states and the output out of the cache. Asked for now, they are back
@@ -222,14 +233,12 @@ TWI_INLINE void run_cells(const sweep *s, const cells *c) {
     run_plain_cells(c, shape->mode == TW_RNN_RELU, results);
   }
   const bool projects = shape->projects;
-  const int64_t stride = s->stride, width = twi_rnn_output_width(shape);
-  real *hidden = state_row(s, c, projects ? s->second_input : s->hidden[~c->step & 1], 0);
-  real *output = projects ? NULL : output_row(s, c, 0);
   for (int64_t row = 0, n = 0; row < c->rows; row++) {
+    real *hidden = state_row(s, c, projects ? s->second_input : s->hidden[~c->step & 1], row);
+    real *output = projects ? NULL : output_row(s, c, row);
     for (int64_t i = 0; i < c->units; i += LANES, n++) {
-      v_store(hidden + row * stride + i, results[n]);
-      if (!projects) store_up_to(output + row * width + i, results[n], c->units - i);
+      v_store(hidden + i, results[n]);
+      if (!projects) store_up_to(output + i, results[n], c->units - i);
     }
   }
-  if (TWI_UNLIKELY(s->lengths) && !projects) undo_padded_steps(s, *c);
 }

@@ -54,36 +54,46 @@ TWI_INLINE int64_t twi_rnn_packed_bytes(const twi_rnn_shape *shape, int64_t size
 // those of one direction of one layer.
 typedef struct twi_rnn_forward_memory {
   int64_t from_input, hidden[2], cell, second_input;
-  int64_t reverse;  // of a second copy of all the above if the directions run side by side, else 0
-  int64_t spare_output, bytes;
+  int64_t reverse;  // of a second copy of all the above, if the directions may run side by side
+  int64_t spare_output, order, bytes;
+  int64_t sums_row_bytes;  // with lengths, a row's input follows its sums
 } twi_rnn_forward_memory;
 
 TWI_INLINE twi_rnn_forward_memory twi_rnn_lay_out_forward(const twi_team *team,
-                                                          const twi_rnn_shape *shape, int64_t size,
-                                                          bool is_packed) {
+                                                          const twi_rnn_network *network,
+                                                          int64_t size, bool is_packed) {
+  const twi_rnn_shape *shape = &network->shape;
+  const bool may_be_tiny =
+      twi_rnn_is_tiny(network, shape->layers > 1 ? 0 : shape->input, size, TWI_VECTOR_BYTES);
   const int64_t rows = shape->steps * shape->batch, batch = shape->batch;
   const int64_t hidden_bytes = twi_rnn_row_bytes(shape->hidden, size);
-  twi_rnn_forward_memory at = {.bytes = 0};
+  const int64_t widest = twi_max(shape->input, twi_rnn_input_width(shape, shape->layers - 1));
+  twi_rnn_forward_memory at;
+  at.bytes = at.reverse = 0;
+  at.sums_row_bytes = twi_add_saturated(twi_rnn_sums_row_bytes(shape, size),
+                                        network->has_lengths ? twi_rnn_row_bytes(widest, size) : 0);
   if (!is_packed) {
     // Only what is read again and again is worth packing ahead: for a few rows, just the biases.
     const twi_rnn_packing packing = twi_rnn_lay_out_packing(shape, 0, size);
     at.bytes = rows <= TWI_FEW ? packing.state_weights : packing.input_weights;
-    if (twi_rnn_has_several_chunks(shape))
+    if (twi_rnn_has_several_chunks(shape) || may_be_tiny)
       at.bytes =
           twi_max(packing.bytes, twi_rnn_lay_out_packing(shape, shape->layers - 1, size).bytes);
   }
   const int64_t sums_rows = twi_rnn_reuses_sums(team, shape, size)
                                 ? (int64_t)team->threads * TWI_RNN_CHUNK_ROWS
                                 : twi_rnn_chunk_steps(shape) * batch;
-  at.from_input = twi_reserve(&at.bytes, sums_rows, twi_rnn_sums_row_bytes(shape, size));
+  at.from_input = twi_reserve(&at.bytes, sums_rows, at.sums_row_bytes);
   at.hidden[0] = twi_reserve(&at.bytes, batch, hidden_bytes);
   at.hidden[1] = twi_reserve(&at.bytes, batch, hidden_bytes);
   at.cell = twi_reserve(&at.bytes, shape->mode == TW_RNN_LSTM ? batch : 0, hidden_bytes);
   at.second_input =
       twi_reserve(&at.bytes, twi_rnn_has_second_product(shape) ? batch : 0, hidden_bytes);
-  if (twi_rnn_pairs_directions(team, shape, size)) at.reverse = twi_reserve(&at.bytes, 1, at.bytes);
+  if (twi_rnn_pairs_directions(team, shape, size) || (may_be_tiny && shape->directions == 2))
+    at.reverse = twi_reserve(&at.bytes, 1, at.bytes);
   at.spare_output =
       twi_reserve(&at.bytes, shape->layers > 1 ? twi_rnn_output_count(shape) : 0, size);
+  at.order = twi_reserve(&at.bytes, network->has_lengths ? batch : 0, sizeof(int64_t));
   return at;
 }
 

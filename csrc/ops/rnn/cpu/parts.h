@@ -35,6 +35,16 @@ TWI_INLINE bool is_padding(const double *lengths, int64_t time, int64_t sequence
   return lengths && (double)time >= lengths[sequence];
 }
 
+// The network without the steps that are padding in every sequence. It may be left in `copy`.
+TWI_INLINE const twi_rnn_network *trim_network(const twi_run *run, twi_rnn_network *copy) {
+  if (!lengths_of(run)) return network_of(run);
+  *copy = *network_of(run);
+  copy->shape.steps = 0;
+  for (int64_t i = 0; i < copy->shape.batch; i++)
+    copy->shape.steps = twi_max(copy->shape.steps, (int64_t)lengths_of(run)[i]);
+  return copy;
+}
+
 // Rows of `width` elements, each array with a stride of its own. A NULL source stands for zeros.
 static inline void copy_rows(real *target, int64_t target_stride, const real *source,
                              int64_t source_stride, int64_t rows, int64_t width) {
@@ -43,13 +53,15 @@ static inline void copy_rows(real *target, int64_t target_stride, const real *so
   }
 }
 
-// Copies dense rows, or zeros for NULL, and clears the rest of each row's last vector.
+// Copies dense rows, or zeros for NULL, and clears the rest of each row's last vector. `order` is
+// optional.
 static inline void load_state(real *target, int64_t stride, const real *source, int64_t rows,
-                              int64_t width) {
+                              int64_t width, const int64_t *order) {
   for (int64_t row = 0; row < rows; row++) {
+    const int64_t start = (order ? order[row] : row) * width;
     for (int64_t i = 0; i < width; i += LANES) {
       v_store(target + row * stride + i,
-              source ? load_up_to(source + row * width + i, width - i) : (vreal){0});
+              source ? load_up_to(source + start + i, width - i) : (vreal){0});
     }
   }
 }
@@ -91,6 +103,13 @@ static inline tw_status copy_long(twi_team *team, real *target, const real *sour
   return twi_parallel_for(team, count, COPY_CHUNK, copy_part, &job);
 }
 
+// Of an array that has `each` elements for each step, zeros those that `trimmed` lacks.
+static inline tw_status clear_last_steps(twi_run *run, const twi_rnn_network *trimmed, real *array,
+                                         int64_t each) {
+  const int64_t kept = trimmed->shape.steps, count = (network_of(run)->shape.steps - kept) * each;
+  return count && array ? copy_long(&run->team, array + kept * each, NULL, count) : TW_OK;
+}
+
 // Applies the mask that follows `layer`, from its element `first` on.
 static inline tw_status drop_out(twi_run *run, int64_t layer, real *target, const real *source,
                                  int64_t first, int64_t count) {
@@ -109,11 +128,11 @@ TWI_INLINE int64_t threads_for(const twi_team *team, const twi_rnn_shape *shape,
   return twi_min(worth, team->threads);
 }
 
-// How many sequences one task takes through `steps` steps.
+// How many of `count` sequences one task takes through `steps` steps.
 TWI_INLINE int64_t sequences_per_task(const twi_team *team, const twi_rnn_shape *shape,
-                                      int64_t steps) {
+                                      int64_t count, int64_t steps) {
   const int64_t tasks = threads_for(team, shape, steps);
-  const int64_t each = tasks > 1 ? twi_max(twi_ceil_div(shape->batch, tasks), 2) : shape->batch;
+  const int64_t each = tasks > 1 ? twi_max(twi_ceil_div(count, tasks), 2) : count;
   return twi_min(each, TWI_RNN_CHUNK_ROWS);
 }
 

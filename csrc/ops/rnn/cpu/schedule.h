@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/matmul.h"
-#include "ops/rnn/shape.h"
+#include "ops/rnn/network.h"
 
 // Steps go in chunks of about this many rows, whose inputs are multiplied at once. So memory does
 // not grow with the length.
@@ -59,6 +59,20 @@ TWI_INLINE bool twi_rnn_reuses_sums(const twi_team *team, const twi_rnn_shape *s
                                     int64_t size) {
   return shape->batch > (int64_t)team->threads * TWI_RNN_CHUNK_ROWS &&
          twi_rnn_advances_by_sequences(team, shape, size);
+}
+
+enum { TWI_RNN_TINY_INPUTS = 64 };
+
+// Whether tiny.inc takes a layer with `inputs` features, given vectors of `vector_bytes`. It does
+// not pay for a few steps, nor for many sequences that each need a whole vector.
+TWI_INLINE bool twi_rnn_is_tiny(const twi_rnn_network *network, int64_t inputs, int64_t size,
+                                int64_t vector_bytes) {
+  const twi_rnn_shape *shape = &network->shape;
+  const int64_t most_bytes =
+      shape->batch * shape->directions <= 4 ? vector_bytes : vector_bytes / 2;
+  return shape->steps * shape->batch > TWI_FEW && shape->hidden * size <= most_bytes &&
+         inputs <= TWI_RNN_TINY_INPUTS && !shape->projects && !network->clips &&
+         !network->has_lengths && !network->records;
 }
 
 // A float32 sum drifts as it grows, so after this many chunks the parameters' gradients move into

@@ -89,33 +89,52 @@ static void publish_projection(const sweep *s, int64_t step, int64_t row, int64_
   const twi_rnn_shape *shape = &s->network->shape;
   const int64_t time = twi_rnn_time(shape, s->direction, step);
   const cells c = {.step = step, .time = time, .row = row, .rows = rows, .units = shape->state};
-  copy_rows(output_row(s, &c, 0), twi_rnn_output_width(shape),
-            state_row(s, &c, s->hidden[~step & 1], 0), s->stride, rows, c.units);
-  undo_padded_steps(s, c);
+  for (int64_t i = 0; i < rows; i++)
+    copy_reals(output_row(s, &c, i), state_row(s, &c, s->hidden[~step & 1], i), c.units);
 }
 
-// The inputs of `rows` sequences and steps, from sequence `row` at `time` on.
-TWI_INLINE twi_product input_product(const sweep *s, int64_t time, int64_t row, int64_t rows) {
+// Puts inputs in the order of the rows, each after the place for its sums.
+static twi_matrix gather_inputs(const sweep *s, int64_t time, int64_t steps, int64_t row,
+                                int64_t rows) {
+  const twi_rnn_shape *shape = &s->network->shape;
+  const int64_t width = s->weights.input.inner,
+                skipped = twi_rnn_sums_row_bytes(shape, REAL_BYTES) / REAL_BYTES;
+  for (int64_t t = time; t < time + steps; t++) {
+    for (int64_t i = row; i < row + rows; i++) {
+      copy_reals(input_sums(s, t, i) + skipped, s->input + (t * shape->batch + s->order[i]) * width,
+                 width);
+    }
+  }
+  return twi_row_major(input_sums(s, time, row) + skipped, s->sums_stride);
+}
+
+// The inputs of some rows at one time, or of all the chunk's rows at several.
+TWI_INLINE twi_product input_product(const sweep *s, int64_t time, int64_t steps, int64_t row,
+                                     int64_t rows) {
   const int64_t batch = s->network->shape.batch, width = s->weights.input.inner;
   return (twi_product){.right = s->weights.input,
-                       .left = twi_row_major(s->input + (time * batch + row) * width, width),
+                       .left = s->lengths
+                                   ? gather_inputs(s, time, steps, row, rows)
+                                   : twi_row_major(s->input + (time * batch + row) * width, width),
                        .bias = twi_repeated_row(s->weights.input_bias),
                        .result = twi_row_major(input_sums(s, time, row), s->sums_stride),
-                       .rows = rows,
+                       .rows = steps * rows,
                        .is_padded = true,
                        .flushes_subnormals = true};
 }
 
-// Takes sequences [begin, end) through the whole chunk.
-static void advance_sequences(void *argument, int64_t begin, int64_t end, int32_t worker) {
+// Takes rows [begin, last_end) through the whole chunk.
+static void advance_sequences(void *argument, int64_t begin, int64_t last_end, int32_t worker) {
   (void)worker;
   const sweep *s = argument;
   const twi_rnn_shape *shape = &s->network->shape;
   const twi_fpu_mode mode = v_flush_subnormals();
   for (int64_t step = s->first_step; step < s->end_step; step++) {
+    const int64_t time = twi_rnn_time(shape, s->direction, step),
+                  end = end_of_active(s, time, begin, last_end);
+    if (begin == end) continue;
     if (s->sums_lazily) {
-      const twi_product product =
-          input_product(s, twi_rnn_time(shape, s->direction, step), begin, end - begin);
+      const twi_product product = input_product(s, time, 1, begin, end - begin);
       FOR_REAL(twi_multiply_panels)(&product, 0, INT64_MAX);
     }
     for (int32_t stage = 0; stage < count_stages(shape); stage++) {
@@ -139,7 +158,7 @@ static void advance_reusing_sums(void *argument, int64_t begin, int64_t end, int
 // One step cut into rectangles, numbered down the sequences first.
 typedef struct step_job {
   const sweep *sweep;
-  int64_t step, blocks, blocks_each, row_parts;
+  int64_t step, rows, blocks, blocks_each, row_parts;
   int32_t stage;
 } step_job;
 
@@ -149,9 +168,8 @@ static void advance_rectangle(void *argument, int64_t index, int64_t end, int32_
   const int64_t row = index % job->row_parts * TWI_RNN_CHUNK_ROWS;
   const int64_t block = index / job->row_parts * job->blocks_each;
   const twi_fpu_mode mode = v_flush_subnormals();
-  advance_rows(job->sweep, job->step, job->stage, row,
-               twi_min(row + TWI_RNN_CHUNK_ROWS, job->sweep->network->shape.batch), block,
-               twi_min(block + job->blocks_each, job->blocks));
+  advance_rows(job->sweep, job->step, job->stage, row, twi_min(row + TWI_RNN_CHUNK_ROWS, job->rows),
+               block, twi_min(block + job->blocks_each, job->blocks));
   twi_set_fpu_mode(mode);
 }
 
@@ -159,19 +177,20 @@ static tw_status advance_by_units(twi_team *team, const sweep *s) {
   const twi_rnn_shape *shape = &s->network->shape;
   step_job job = {.sweep = s,
                   .blocks = twi_ceil_div(shape->hidden, PANEL),
-                  .row_parts = twi_ceil_div(shape->batch, TWI_RNN_CHUNK_ROWS)};
+                  .row_parts = twi_ceil_div(s->rows, TWI_RNN_CHUNK_ROWS)};
   job.blocks_each =
       twi_ceil_div(job.blocks, twi_ceil_div(parts_per_step(team, shape), job.row_parts));
   const int64_t parts = job.row_parts * twi_ceil_div(job.blocks, job.blocks_each);
   for (job.step = s->first_step; job.step < s->end_step; job.step++) {
+    job.rows = end_of_active(s, twi_rnn_time(shape, s->direction, job.step), 0, s->rows);
     for (job.stage = 0; job.stage < count_stages(shape); job.stage++) {
       TWI_TRY(twi_parallel_for(team, parts, 1, advance_rectangle, &job));
     }
     TWI_TRY(twi_check_interrupt(team));
     if (!shape->projects) continue;
-    const twi_product projection = projection_of(s, job.step, 0, shape->batch);
+    const twi_product projection = projection_of(s, job.step, 0, job.rows);
     TWI_TRY(FOR_REAL(twi_multiply)(team, &projection));
-    publish_projection(s, job.step, 0, shape->batch);
+    publish_projection(s, job.step, 0, job.rows);
   }
   return TW_OK;
 }
@@ -179,7 +198,7 @@ static tw_status advance_by_units(twi_team *team, const sweep *s) {
 static void advance_direction(void *argument, int64_t direction, int64_t end, int32_t worker) {
   (void)end;
   sweep *s = (sweep *)argument + direction;
-  advance_sequences(s, 0, s->network->shape.batch, worker);
+  advance_sequences(s, 0, s->rows, worker);
 }
 
 // A thread with enough sequences does better to multiply its own inputs step by step than to fetch
@@ -189,8 +208,7 @@ TWI_INLINE bool should_sum_lazily(const sweep *s, int64_t sequences_each) {
   if (s->weights.input.form != TWI_PACKED) return false;
   const int64_t features = s->weights.input.inner + shape->state;
   const int64_t bytes = shape->gates * shape->hidden * features * REAL_BYTES;
-  if (bytes <= TWI_RNN_CACHED_BYTES)
-    return sequences_each < shape->batch && sequences_each >= TILE_ROWS;
+  if (bytes <= TWI_RNN_CACHED_BYTES) return sequences_each < s->rows && sequences_each >= TILE_ROWS;
   return sequences_each >= TWI_RNN_MANY_SEQUENCES && bytes / 2 <= TWI_RNN_STREAMED_BYTES;
 }
 
@@ -199,20 +217,22 @@ static tw_status advance_chunk(twi_team *team, sweep *sweeps, int32_t count, int
                                int64_t end) {
   const twi_rnn_shape *shape = &sweeps->network->shape;
   const bool by_sequences = count == 1 && twi_rnn_advances_by_sequences(team, shape, REAL_BYTES);
-  const int64_t each = by_sequences ? sequences_per_task(team, shape, end - first) : shape->batch;
+  int64_t each = 0;
   const bool reuses_sums = twi_rnn_reuses_sums(team, shape, REAL_BYTES);
   for (sweep *s = sweeps; s < sweeps + count; s++) {
     s->first_step = first;
     s->end_step = end;
     s->first_time = s->direction ? shape->steps - end : first;
     s->first_row = 0;
+    s->rows = end_of_active(s, s->first_time, 0, shape->batch);
+    each = by_sequences ? sequences_per_task(team, shape, s->rows, end - first) : s->rows;
     s->sums_lazily = reuses_sums || (by_sequences && should_sum_lazily(s, each));
     if (s->sums_lazily) continue;
-    const twi_product product = input_product(s, s->first_time, 0, (end - first) * shape->batch);
+    const twi_product product = input_product(s, s->first_time, end - first, 0, s->rows);
     TWI_TRY(FOR_REAL(twi_multiply)(team, &product));
   }
-  if (reuses_sums) return twi_parallel_for(team, shape->batch, each, advance_reusing_sums, sweeps);
-  if (by_sequences) return twi_parallel_for(team, shape->batch, each, advance_sequences, sweeps);
+  if (reuses_sums) return twi_parallel_for(team, sweeps->rows, each, advance_reusing_sums, sweeps);
+  if (by_sequences) return twi_parallel_for(team, sweeps->rows, each, advance_sequences, sweeps);
   if (count > 1) return twi_parallel_for(team, count, 1, advance_direction, sweeps);
   return advance_by_units(team, sweeps);
 }
