@@ -105,8 +105,11 @@ def compile_function(
     changed: list[Recording] = []
 
     def record_again() -> None:
-        if (again := _strictly(trace, function, inputs, forms)).file != first.file:
-            changed[:] = changed or [again]
+        again = _strictly(trace, function, inputs, forms)
+        if changed or again.file == first.file:
+            again.graph.release()
+        else:
+            changed.append(again)
 
     def refuse_change() -> None:
         if changed:
@@ -126,4 +129,5 @@ def compile_function(
         _strictly(compare, function, program, examples, first)
         record_again()  # which shows any state that the real call left behind
         refuse_change()
+    first.graph.release()
     return program

@@ -25,7 +25,14 @@ from pkg._recording.operands import (
     result,
     weak_dtype,
 )
-from pkg._recording.placeholder import LOWERINGS, Form, Placeholder, lowers, unsupported
+from pkg._recording.placeholder import (
+    LOWERINGS,
+    Form,
+    Placeholder,
+    holds_placeholder,
+    lowers,
+    unsupported,
+)
 
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 _BOOL = numpy.dtype(bool)
@@ -144,11 +151,16 @@ def _without_bool(number: Any) -> Any:
 def call_ufunc(ufunc: numpy.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     if ufunc is numpy.divmod and not options:
         return numpy.floor_divide(*inputs), numpy.remainder(*inputs)
+    if ufunc.nout > 1:
+        raise unsupported(ufunc)
     if unknown := options.keys() - {"out", "where", "dtype", "casting", "order", "subok"}:
         raise refusal(f"{ufunc.__name__} cannot be recorded with {unknown.pop()}=")
     dtype, casting = options.get("dtype"), options.get("casting", "same_kind")
     out, mask = options.get("out", [None])[0], options.get("where", True)
-    value = result(_apply(ufunc, inputs, None if dtype is None else to_dtype(dtype), casting))
+    if holds_placeholder(inputs):
+        value = result(_apply(ufunc, inputs, None if dtype is None else to_dtype(dtype), casting))
+    else:  # NumPy came here for `out` or `where`
+        value = ufunc(*inputs, dtype=dtype, casting=casting)
     if out is not None:
         copyto(out, value, casting, mask)
         return out

@@ -3,6 +3,7 @@
 import itertools
 import struct
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 
 from pkg._library.dtypes import CODES
@@ -30,9 +31,29 @@ def _type(tensor: Tensor) -> bytes:
     return struct.pack(f"<II{ndim}q", CODES[tensor.dtype], ndim, *tensor.shape)
 
 
+def _merged_joins(steps: list[Step], outputs: Sequence[Tensor]) -> list[Step]:
+    """A join of joins, as a loop leaves that grows or fills an array, becomes one join."""
+    readers = Counter(itertools.chain(outputs, *(step.operands for step in steps)))
+    merged, kept = set(), []
+    for step in reversed(steps):
+        if step.name != "_concatenate":
+            kept.append(step)
+        elif step.results[0] not in merged:
+            pending, pieces = [*step.operands], []
+            while pending:
+                inner = (piece := pending.pop()) and piece.made_by(step.name)
+                if inner and inner.words == step.words and readers[piece] == 1:
+                    merged.add(piece)
+                    pending += inner.operands
+                else:
+                    pieces.append(piece)
+            kept.append(step._replace(operands=tuple(reversed(pieces))))
+    return kept[::-1]
+
+
 def needed_steps(graph: Graph, outputs: Sequence[Tensor]) -> list[Step]:
     needed = ancestors(outputs)
-    return [step for step in graph.steps if not needed.isdisjoint(step.results)]
+    return _merged_joins([s for s in graph.steps if not needed.isdisjoint(s.results)], outputs)
 
 
 def write_file(

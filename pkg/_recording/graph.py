@@ -25,13 +25,14 @@ _MAX_STEPS = 262144  # TW_MAX_PROGRAM_STEPS
 class Tensor:
     """An input if it has a `name`, a constant if it has `data`, and else a result of `step`."""
 
-    __slots__ = ("data", "dtype", "graph", "name", "shape", "step")
+    __slots__ = ("data", "dtype", "graph", "is_spliced", "name", "shape", "step")
 
     def __init__(self, graph: "Graph", shape: Shape, dtype: DType) -> None:
         self.graph, self.shape, self.dtype = graph, shape, dtype
         self.name: str | None = None
         self.data: bytes | None = None
         self.step: Step | None = None
+        self.is_spliced = False  # a join that stands for a write into a slice
 
     def made_by(self, name: str) -> "Step | None":
         return self.step if self.step and self.step.name == name else None
@@ -81,6 +82,13 @@ class Graph:
         self.inputs.append(tensor := Tensor(self, shape, held_dtype(dtype)))
         tensor.name = name
         return tensor
+
+    def release(self) -> None:
+        """Frees the constants and the user's frames now: cycles would keep them for long."""
+        for tensor in itertools.chain(self.tensors(), self._by_contents.values()):
+            tensor.step = tensor.data = None
+        for held in (self.inputs, self.steps, self._results, self._by_contents, self._by_address):
+            held.clear()
 
     def tensors(self) -> Iterator[Tensor]:
         """The inputs and the steps' results."""

@@ -14,14 +14,13 @@ from pkg._recording.operands import (
     as_array,
     as_tensor,
     axis_of,
-    holds_placeholder,
     operand,
     read,
     result,
     view,
     view_or_copy,
 )
-from pkg._recording.placeholder import Form, Placeholder, lowers
+from pkg._recording.placeholder import Form, Placeholder, holds_placeholder, lowers
 
 
 class _Key(NamedTuple):
@@ -212,6 +211,15 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Placeho
     return view(
         a, lambda t: tensors.sliced_along(tensors.reshaped(t, flat), len(batch), span), None
     )
+
+
+@lowers(numpy.diag)
+def diag(v: Any, k: int = 0) -> Any:
+    if v.ndim not in (1, 2):
+        raise ValueError("Input must be 1- or 2-d.")
+    if v.ndim == 2:
+        return diagonal(v, k)
+    return numpy.pad(v, (1, 0))[numpy.diag(numpy.arange(1, len(v) + 1), k)]
 
 
 @lowers(numpy.trace)

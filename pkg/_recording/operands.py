@@ -6,25 +6,27 @@ from typing import Any
 
 import numpy
 
-from pkg._arrays.convert import as_device_array
+from pkg._arrays.dlpack import CUDA_MANAGED
+from pkg._library.dtypes import CUDA
 from pkg._recording import tensors
 from pkg._recording.errors import refusal
 from pkg._recording.graph import DType, Graph, Tensor, held_dtype, stand_in
-from pkg._recording.placeholder import Form, Placeholder
+from pkg._recording.placeholder import Form, Placeholder, holds_placeholder
 from pkg._recording.variable import Backward, Forward, Variable
 
 NUMBERS = (bool, int, float)
 
 
-def holds_placeholder(value: Any) -> bool:
-    if type(value) is Placeholder:
-        return True
-    return isinstance(value, list | tuple) and any(map(holds_placeholder, value))
-
-
 def refuse_gpu(subject: str, value: Any) -> None:
-    if type(value) is not Placeholder and (on_gpu := as_device_array(value)) is not None:
-        raise refusal(f"{subject} is on {on_gpu.device}, and a program runs on the CPU")
+    """It asks the array, and not CUDA, which may be absent."""
+    if type(value) is Placeholder or isinstance(value, numpy.ndarray):
+        return
+    if hasattr(value, "__dlpack_device__"):
+        kind, gpu = value.__dlpack_device__()
+        if kind in (CUDA, CUDA_MANAGED):
+            raise refusal(f"{subject} is on the GPU cuda:{gpu}, and a program runs on the CPU")
+    elif hasattr(value, "__cuda_array_interface__"):
+        raise refusal(f"{subject} is on a GPU, and a program runs on the CPU")
 
 
 def operand(value: Any, subject: str = "a constant") -> Any:
@@ -61,8 +63,6 @@ def graph_of(operands: Iterable[Any]) -> Graph:
     graphs = {read(value).graph for value in operands if type(value) is Placeholder}
     if len(graphs) > 1:
         raise refusal("these placeholders come from different recordings")
-    if not graphs:  # NumPy came here for `out` or `where`
-        raise refusal("no operand is recorded here: assign the result, as in `out[...] = result`")
     return graphs.pop()
 
 

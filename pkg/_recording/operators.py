@@ -18,19 +18,22 @@ from pkg._recording.operands import (
     as_array,
     as_tensor,
     graph_of,
-    holds_placeholder,
     like,
     operand,
     read,
     refuse_gpu,
     view_or_copy,
 )
-from pkg._recording.placeholder import Form, Placeholder
+from pkg._recording.placeholder import Form, Placeholder, holds_placeholder
 from pkg._recording.shapes import pieces_of
 from pkg.ffi import slow_path
 from pkg.ffi.call import Call
 from pkg.ffi.packed import print_values
 from pkg.ffi.values import plain_reqs, plain_values
+
+
+def _is_per_channel(data: Any, gamma: Any = None) -> bool:
+    return gamma is not None and data.ndim > 2 and gamma.shape == data.shape[1:2]
 
 
 def _add(graph: Graph, op: Op, words: list[bytes], operands: list[Any]) -> list[Placeholder]:
@@ -42,6 +45,9 @@ def _add(graph: Graph, op: Op, words: list[bytes], operands: list[Any]) -> list[
             "batch_norm in training mode updates its running statistics, which a program cannot: "
             "leave train_mode, or pass use_global_stats=True"
         )
+    if keywords.get(b"act_type") == b"prelu" and _is_per_channel(*operands[:2]):
+        # With the data's rank it broadcasts as in NumPy, and so joins a fused chain.
+        operands = [operands[0], operands[1].reshape(1, -1, *[1] * (operands[0].ndim - 2))]
     inputs = tuple(None if value is None else as_tensor(graph, value) for value in operands)
     results = graph.add_step(op, tuple(words), inputs)
     if op.reshapes and type(operands[0]) is Placeholder:

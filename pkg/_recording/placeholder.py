@@ -40,6 +40,12 @@ class Form(enum.Enum):
     NUMBER = enum.auto()  # Python's, which also takes the dtype of the array that it meets
 
 
+def holds_placeholder(value: Any) -> bool:
+    if type(value) is Placeholder:
+        return True
+    return isinstance(value, list | tuple) and any(map(holds_placeholder, value))
+
+
 def _name_of(function: Any) -> str:
     module = getattr(function, "__module__", None)
     return f"{module}.{function.__name__}" if module else str(function.__name__)
@@ -52,7 +58,10 @@ def unsupported(function: Any) -> TypeError:
 def _lower(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not (lowering := LOWERINGS.get(function)):
         raise unsupported(function)
-    out = kwargs.pop("out", None)
+    if (out := kwargs.pop("out", None)) is not None and not holds_placeholder(
+        [*args, *kwargs.values()]
+    ):
+        lowering = function
     try:
         result = lowering(*args, **kwargs)
     except TypeError as error:

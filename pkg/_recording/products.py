@@ -5,6 +5,7 @@ import string
 from typing import Any
 
 import numpy
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pkg._recording.errors import refusal
 from pkg._recording.operands import as_array, axes_of, read, result
@@ -58,6 +59,16 @@ def cross(a: Any, b: Any) -> Any:
         raise refusal("numpy.cross is recorded only for vectors of 3 elements")
     terms = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return numpy.stack(terms, axis=-1)
+
+
+@lowers(numpy.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    short, long = sorted((numpy.atleast_1d(as_array(x)) for x in (v, a)), key=len)
+    reach = len(short) - 1
+    pads = {"valid": 0, "same": ((reach + 1) // 2, reach // 2), "full": reach}
+    if mode not in pads or long.ndim > 1 or short.ndim > 1:
+        raise ValueError(f"convolve takes two vectors, and a mode among {[*pads]}")
+    return sliding_window_view(numpy.pad(long, pads[mode]), len(short)) @ short[::-1]
 
 
 def _spell_out(subscripts: str, arrays: list[Any]) -> tuple[list[str], str]:

@@ -60,4 +60,6 @@ def record(
     function: Function, inputs: Sequence[Input], output_names: Sequence[str] | None = None
 ) -> bytes:
     """The file of a program, from one call of a function that is known to be pure."""
-    return trace(function, inputs, [Form.ARRAY] * len(inputs), output_names).file
+    recording = trace(function, inputs, [Form.ARRAY] * len(inputs), output_names)
+    recording.graph.release()
+    return recording.file

@@ -47,6 +47,9 @@ def _reduce(
     where: Any = True,
 ) -> Any:
     if type(a := as_array(a)) is not Placeholder:
+        if type(where) is not Placeholder:  # NumPy came here for `out`
+            given = {} if initial is None else {"initial": initial}
+            return ufunc.reduce(a, axis, dtype, keepdims=keepdims, where=where, **given)
         a = Placeholder(as_tensor(read(where).graph, a))
     name, total_type = _REDUCERS[ufunc], _dtype_of(ufunc.reduce, a.dtype, _wanted(dtype))
     axes = [] if not a.ndim and axis in (0, -1) else axes_of(axis, a.ndim)
@@ -155,6 +158,20 @@ def _position(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) ->
 
 LOWERINGS[numpy.argmax] = functools.partial(_position, "_argmax")
 LOWERINGS[numpy.argmin] = functools.partial(_position, "_argmin")
+
+
+@lowers(numpy.average)
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    if weights is None:
+        return numpy.mean(a, axis, keepdims=keepdims)
+    a, weights = as_array(a), as_array(weights)
+    if weights.shape != a.shape:
+        if axis is None or numpy.ndim(axis) or weights.shape != (a.shape[axis],):
+            raise refusal("numpy.average is recorded with weights like the array or like one axis")
+        weights = weights.reshape(-1, *[1] * (a.ndim - 1 - axis_of(axis, a.ndim)))
+    dtype = numpy.result_type(a.dtype, weights.dtype, float if a.dtype.kind in "biu" else bool)
+    weights = numpy.broadcast_to(weights.astype(dtype), a.shape)
+    return (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
 
 
 @lowers(numpy.ptp)

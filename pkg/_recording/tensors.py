@@ -52,7 +52,7 @@ def joined(tensors: Sequence[Tensor], axis: int) -> Tensor:
     return tensors[0] if len(tensors) == 1 else emit("_concatenate", *tensors, axis=axis)
 
 
-def sliced(tensor: Tensor, ranges: Sequence[range]) -> Tensor:
+def _slice(tensor: Tensor, ranges: Sequence[range]) -> Tensor:
     if all(span == range(size) for span, size in zip(ranges, tensor.shape, strict=True)):
         return tensor
     return emit(
@@ -62,6 +62,20 @@ def sliced(tensor: Tensor, ranges: Sequence[range]) -> Tensor:
         size=[len(span) for span in ranges],
         step=[span.step if len(span) > 1 else 1 for span in ranges],
     )
+
+
+def sliced(tensor: Tensor, ranges: Sequence[range]) -> Tensor:
+    """It looks through a splice, so that a loop that fills an array does not copy it each turn."""
+    if not (tensor.is_spliced and tensor.step and all(ranges)):
+        return _slice(tensor, ranges)
+    span, start, parts = ranges[axis := int(tensor.step.words[1])], 0, []
+    if span.step != 1 or len(span) == tensor.shape[axis]:
+        return _slice(tensor, ranges)
+    for piece in filter(None, tensor.step.operands):
+        if part := range(max(span.start - start, 0), min(span.stop - start, piece.shape[axis])):
+            parts.append(_slice(piece, [*ranges[:axis], part, *ranges[axis + 1 :]]))
+        start += piece.shape[axis]
+    return joined(parts, axis)
 
 
 def sliced_along(tensor: Tensor, axis: int, span: range) -> Tensor:
@@ -120,4 +134,5 @@ def spliced(whole: Tensor, ranges: Sequence[range], part: Tensor) -> Tensor:
         pieces = [sliced_along(band, axis, before)] if before else []
         pieces += [part, sliced_along(band, axis, after)] if after else [part]
         part = joined(pieces, axis)
+        part.is_spliced |= len(pieces) > 1
     return part

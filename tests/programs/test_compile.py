@@ -302,6 +302,8 @@ y = y.reshape(-1); y += 1; y @= np.eye(12, dtype="f4"); y **= 2; y /= Y.astype(f
 z = np.empty_like(y); np.sum(x, 0, out=z[0]); np.maximum.reduce(x, out=z[1]); np.copyto(z[2], 2); y = z
 npx.softmax(x, out=y, req="add"); npx.copy(Y[0], out=y[0]); np.full(None, 3, out=y[1]); np.split(x[:2, :2], 2, out=(y[2:, :2], None))
 v = np.broadcast_to(y, (2, 3, 4)); w = y.astype("f4", copy=False); w += 1; y = v
+np.add(Y[0], 1, out=y[0]); np.sum(Y, 0, out=y[1]); np.multiply.reduce(Y, out=y[2]); np.add(Y, 2, out=y, where=x > 0)
+y[1] = 5; y[:, 2] = y[:, 1]; y[2] = y[0] + y[1]; y[0, 1:3] = y[1:, 0]; y = np.concatenate([y[:2], y[::2], y[1:]])
 y = y.astype("i4"); y[0] = x[0] * 5; y[1, 1] = 2.7; y //= 2; y <<= 1
 """.strip().splitlines()
 
@@ -414,6 +416,24 @@ def test_bad_arguments(npx, arguments, words):
         npx.compile(*arguments)
 
 
+class OnGpu:
+    def __dlpack_device__(self):
+        return 2, 1
+
+
+def test_gpu_arrays_are_refused_by_name(npx):
+    def adds(x):
+        return x + OnGpu()
+
+    def multiplies(x):
+        return npx.fully_connected(x, OnGpu())
+
+    with pytest.raises(TypeError, match="example for 'x' is on the GPU cuda:1"):
+        npx.compile(adds, OnGpu())
+    assert_refused(npx, adds, "a constant is on the GPU cuda:1")
+    assert_refused(npx, multiplies, "weight is on the GPU cuda:1")
+
+
 def test_threads_compile_at_once(npx):
     def work(scale):
         assert_compiles(npx, lambda x: npx.softmax(x * scale) + npx.softmax([1.0] * 4), X)
@@ -440,6 +460,19 @@ def test_a_constant_is_stored_once():
         return x @ weight @ weight @ weight.copy() + numpy.broadcast_to(weight[0], (1000, 64))
 
     assert len(pkg.npx.compile(function, weight[0]).to_bytes()) < 1.2 * weight.nbytes
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_loop_that_fills_an_array_is_one_join(axis):
+    def function(x):
+        states = numpy.zeros_like(x, shape=(40, 40))
+        at = [(slice(None),) * axis + (i,) for i in range(40)]
+        for i in range(1, 40):
+            states[at[i]] += states[at[i - 1]] * 0.5 + x[0, 0]
+        return states
+
+    assert_compiles(pkg.npx, function, X)
+    assert recorded_steps(function, X).count("_concatenate") == 1
 
 
 def test_long_functions_need_no_recursion():

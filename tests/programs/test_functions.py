@@ -88,6 +88,8 @@ np.stack([x, y], -1), np.stack([s, x.max(), 1.5]), np.hstack([v, s, 2]), np.hsta
 np.roll(v, 1), np.roll(x, -5), np.roll(t, (1, 2), (0, 2)), np.roll(x, 4, 1), np.tile(x, 2), np.tile(v, (2, 1, 3)), np.tile(x, 0), x.repeat(2), np.repeat(x, 2, 0), x.repeat([1, 0, 2], 0)
 np.pad(x, 1), np.pad(i, (1, 2), constant_values=2.7), np.pad(b, 1, constant_values=True), np.pad(v, 1, constant_values=np.nan), np.pad(x, 0), np.pad(v, (0, 1), constant_values=s)
 np.pad(x, ((1, 0), (2, 1)), constant_values=((1, 2), (3, 4))), *(np.pad(x, ((1, 7), (5, 0)), mode) for mode in ("edge", "reflect", "wrap", "symmetric"))
+np.average(x), np.average(i, 1, D), np.average(x, weights=y * y, keepdims=True), np.average(x, 0, [1, 2, 3]), np.diag(v), np.diag(v, -1), np.diag(x, 1)
+*(np.convolve(*pair, mode) for mode in ("full", "same", "valid") for pair in [(d.ravel(), D), (k, d.ravel()), (v, v[::-1])])
 np.tril(x), np.triu(t, 1), x.diagonal(), np.diagonal(t, -1, 1, 2), x.diagonal(5), np.trace(x, 1), *np.unstack(x, axis=1)
 x * x.shape[0] * len(x) * x.ndim * x.size * np.shape(x)[1] * np.ndim(x) * np.size(x, 0), x.astype(np.result_type(x, 1.0, "i2"))
 """.strip().splitlines()
@@ -104,6 +106,7 @@ np.array(x), np.array(d), np.array(x, "i1"), np.array([s, 1.5]), np.array([[d[0,
 np.full((3, 4), v), np.full(2, f), np.full(2, s, "f8"), np.full_like(D, f), *np.split(x, [None, 2], copy=True), npx.copy(x * 200, "i1")
 npx.softmax(x, axis=0), npx.softmax([x[0], v]), npx.one_hot(k, 3), npx.fully_connected(x, W.T, [1.0, 2, 3, 4, 5]), npx.fully_connected(W.T, x)
 npx.embedding(k, W), npx.gather_nd(W, k[None]), npx.dropout(x), npx.dropout(x, mode="always", seed=3, offset=8), np.random.normal(x, f, seed=1)
+npx.leaky_relu(t, W[0, :3], act_type="prelu"), npx.leaky_relu(t, v[:3], act_type="prelu")
 npx.prepare(npx.fully_connected, weight=W.T)(x), npx.prepare(npx.softmax)(x, axis=0), *npx.prepare(np.split, indices_or_sections=2)(v)
 """.strip().splitlines()
 
