@@ -46,6 +46,8 @@ np.tanh({a}); np.sin({f}); np.exp(-abs({f})); np.sqrt(abs({f}) + 1); np.log1p(ab
 """)
 
 TEMPLATES = EXACT + JUMPS + ROUNDED
+# What the optimiser folds into a product, or must not.
+LAYERS = [t for t in TEMPLATES if re.search("conv|dense|normalised|activated|channels|np.pad", t)]
 
 
 def written(array, key, value):
@@ -67,15 +69,19 @@ class Draw:
         shape = [self.pick([1, 2, 3, 4, 5, 8, 17]) for _ in range(self.pick([1, 2, 2, 3, 3, 4]))]
         if self.rng.random() < 0.1:  # several blocks of a fused loop
             shape = [*shape[:2], self.pick([300, 1031])]
+        is_network = seed % 3 == 0
+        if is_network:
+            shape = [self.pick([1, 2]), *(self.pick([1, 3, 4, 9]) for _ in range(self.pick([2, 3])))]
+        dtypes = DTYPES[:11] if is_network else DTYPES
         shapes = [shape, shape, shape[1:], [1 if i else n for i, n in enumerate(shape)]]
         self.inputs = {
-            f"x{i}": self.array(self.pick(shapes) if i else shape, self.pick(DTYPES))
+            f"x{i}": self.array(self.pick(shapes) if i else shape, self.pick(dtypes))
             for i in range(self.pick([1, 2, 3]))
         }
         self.values, self.exact = dict(self.inputs), set(self.inputs)
         length = self.pick([2, 4, 8, 16, 24])
         while len(self.lines) < length:
-            self.try_line(self.pick(TEMPLATES))
+            self.try_line(self.pick(self.pick([LAYERS, TEMPLATES]) if is_network else TEMPLATES))
         names = [*self.values]
         self.outputs = [names[-1], *(self.pick(names) for _ in range(self.pick([0, 1, 2, 4])))]
 
@@ -109,14 +115,16 @@ class Draw:
         groups = self.pick([1, 1, channels])
         filters = groups * self.pick([1, 2, 5])
         kernel = [self.pick([1, 2, 3]) for _ in range(rank)]
-        weight = self.constant([filters, channels // groups, *kernel], array.dtype)
+        layer = self.pick(["convolution"] * 3 + ["deconvolution"])
+        sizes = [filters, channels // groups] if layer[0] == "c" else [channels, filters // groups]
+        weight = self.constant([*sizes, *kernel], array.dtype)
         bias = self.pick([None, self.constant([filters], array.dtype)])
         if self.rng.random() < 0.5:
             pads = [(0, 0), (0, 0), *self.rng.integers(0, 3, (rank, 2)).tolist()]
             name = f"np.pad({name}, {pads}{self.pick(['', '', ', constant_values=1'])})"
         stride, dilate, pad = ([self.pick(each)] * rank for each in ([1, 2], [1, 1, 2], [0, 1]))
         options = f"stride={stride}, dilate={dilate}, pad={pad}, num_group={groups}"
-        text = f"npx.convolution({name}, {weight}, {bias}, {options})"
+        text = f"npx.{layer}({name}, {weight}, {bias}, {options})"
         per_filter = self.constant([filters] + [1] * rank, array.dtype)
         scaled = [f"({text} * {per_filter})", f"({text} - {per_filter})"]
         return self.activated(
@@ -183,7 +191,7 @@ class Draw:
                 r"{(\w+)}", lambda m: names.get(m[1]) or self.field(m[1], names), template
             )
             with numpy.errstate(all="raise", under="ignore"):
-                value = numpy.asarray(eval(text, {**self.constants, **self.values}))
+                value = eval(text, {**self.constants, **self.values})
         except (ValueError, TypeError, IndexError, ArithmeticError):
             return
         if not 0 < value.size < 50_000 or value.ndim > 5 or not abs(value * 1.0).max() < 500:

@@ -113,7 +113,7 @@ npx.prepare(npx.fully_connected, weight=W.T)(x), npx.prepare(npx.softmax)(x, axi
 
 def check(line, np, npx):
     names = [name for name in INPUTS if re.search(rf'(?<![\w."]){name}\b(?!["(])', line)]
-    function = eval(f"lambda {', '.join(names)}: ({line})", {"np": np, "npx": npx, **CONSTANTS})
+    function = eval(f"lambda {', '.join(names)}: ({line},)", {"np": np, "npx": npx, **CONSTANTS})
     assert_compiles(npx, function, *map(INPUTS.get, names))
 
 
