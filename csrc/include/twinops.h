@@ -364,8 +364,8 @@ tw_status tw_dsplit(const tw_cut_params *params, const tw_tensor *ary, const tw_
 
 /* ---- Shapes ---------------------------------------------------------------------------------- */
 
-/* These follow NumPy, and are in the table as "_reshape" and so on. The first five make views: the
- * functions here copy them, and tw_views describes them. */
+/* Those that follow NumPy are in the table as "_reshape" and so on. All but the last two make
+ * views: the functions here copy them, and tw_views describes them. */
 typedef struct tw_reshape_params {
   uint32_t size;
   uint32_t reserved;
@@ -378,6 +378,20 @@ tw_status tw_reshape(const tw_reshape_params *params, const tw_tensor *a, const 
                      const tw_context *context);
 tw_status tw_broadcast_to(const tw_reshape_params *params, const tw_tensor *array,
                           const tw_tensor *out, const tw_context *context);
+
+typedef struct tw_batch_flatten_params {
+  uint32_t size;
+  uint32_t reserved;
+} tw_batch_flatten_params;
+
+void tw_batch_flatten_params_init(tw_batch_flatten_params *params, size_t size);
+/* MXNet's: a reshape that joins all axes but the first. */
+tw_status tw_batch_flatten(const tw_batch_flatten_params *params, const tw_tensor *data,
+                           const tw_tensor *out, const tw_context *context);
+/* It reads only the shape and dtype of `data`. */
+tw_status tw_batch_flatten_backward(const tw_batch_flatten_params *params, const tw_tensor *data,
+                                    const tw_tensor *output_grad, const tw_tensor *data_grad,
+                                    const tw_context *context);
 
 typedef struct tw_transpose_params {
   uint32_t size;
@@ -633,6 +647,50 @@ tw_status tw_pick(const tw_pick_params *params, const tw_tensor *data, const tw_
 tw_status tw_pick_backward(const tw_pick_params *params, const tw_tensor *data,
                            const tw_tensor *index, const tw_tensor *output_grad,
                            const tw_tensor *data_grad, const tw_context *context);
+
+enum { TW_TOPK_INDICES = 0, TW_TOPK_VALUE = 1, TW_TOPK_BOTH = 2, TW_TOPK_MASK = 3 };
+
+typedef struct tw_topk_params {
+  uint32_t size;
+  int32_t ret_typ;
+  int64_t axis; /* default -1; TW_NO_INT flattens the data */
+  int64_t k;    /* default 1; below 1, the whole axis */
+  int32_t is_ascend;
+  tw_dtype dtype; /* of the indices; default TW_INT64 */
+} tw_topk_params;
+
+void tw_topk_params_init(tw_topk_params *params, size_t size);
+/* Sorted, with ties in their first order and NaN as the largest. `indices` is NULL except with
+ * TW_TOPK_BOTH, where `out` gets the values. */
+tw_status tw_topk(const tw_topk_params *params, const tw_tensor *data, const tw_tensor *out,
+                  const tw_tensor *indices, const tw_context *context);
+/* Also fills `record`, for tw_topk_backward. It is the last output that tw_infer describes for
+ * "_record_topk". */
+tw_status tw_topk_record(const tw_topk_params *params, const tw_tensor *data, const tw_tensor *out,
+                         const tw_tensor *indices, const tw_tensor *record,
+                         const tw_context *context);
+/* It reads only the shape and dtype of `data`. Indices and masks pass no gradient. */
+tw_status tw_topk_backward(const tw_topk_params *params, const tw_tensor *data,
+                           const tw_tensor *record, const tw_tensor *output_grad,
+                           const tw_tensor *indices_grad, const tw_tensor *data_grad,
+                           const tw_context *context);
+
+typedef struct tw_sequence_mask_params {
+  uint32_t size;
+  int32_t use_sequence_length; /* if not TW_NO_CHOICE, it must agree with `sequence_length` */
+  tw_scalar value;             /* default 0 */
+  int64_t axis;                /* of time: 0 or 1. The other is the batch. */
+} tw_sequence_mask_params;
+
+void tw_sequence_mask_params_init(tw_sequence_mask_params *params, size_t size);
+/* Steps past each length become `value`. NULL lengths mean whole sequences. */
+tw_status tw_sequence_mask(const tw_sequence_mask_params *params, const tw_tensor *data,
+                           const tw_tensor *sequence_length, const tw_tensor *out,
+                           const tw_context *context);
+/* It reads only the shape and dtype of `data`. */
+tw_status tw_sequence_mask_backward(const tw_sequence_mask_params *params, const tw_tensor *data,
+                                    const tw_tensor *sequence_length, const tw_tensor *output_grad,
+                                    const tw_tensor *data_grad, const tw_context *context);
 
 /* ---- Sparse to dense ------------------------------------------------------------------------- */
 

@@ -56,7 +56,7 @@ struct Descriptor {
   int dtype_offset, device_offset, shape_offset;  // in the parameters, if it has them
   Family family;
   bool makes_empty, makes_zeros;
-  bool infers, is_plan, splits, uses_training, optional_outputs;
+  bool infers, is_plan, splits, reshapes, uses_training, optional_outputs;
   tw_context context;
   alignas(16) char params[TWI_MAX_PARAMS_BYTES];
   Argument args[TWI_MAX_ARGS];

@@ -68,7 +68,7 @@ bool read_ordinary_output(Frame &frame, PyObject *value, tw_tensor *tensor);
 struct Frame {
   const Descriptor &descriptor;
   PyObject *out = nullptr;
-  PyObject *whole = nullptr;  // the array that a split cuts; it may be of any dtype
+  PyObject *whole = nullptr;  // the array to make views of; for a split, of any dtype
   tw_tensor *outputs = nullptr;
   Py_ssize_t output_count = 0;
   bool lacks_outputs = false;  // None in the tuple `out` asks for a new array
@@ -104,7 +104,7 @@ struct Frame {
   }
 
   bool read_input(const Argument &arg, PyObject *value) {
-    if (descriptor.splits) return is_array(whole = value);
+    if (descriptor.splits | descriptor.reshapes) return is_array(whole = value);
     const int flags =
         arg.row_major_only * NPY_ARRAY_C_CONTIGUOUS | arg.is_updated * NPY_ARRAY_WRITEABLE;
     return read_tensor(value, flags, &inputs[arg.input], arena);

@@ -154,6 +154,7 @@ py::object make_function(uintptr_t op, const py::str &module_name, const py::obj
   d.infers = infers;
   d.is_plan = !remaining.is_none();
   d.splits = flags & TW_OP_SPLITS;
+  d.reshapes = (flags & TW_OP_RESHAPES) && !infers;
   d.uses_training = flags & TW_OP_USES_TRAINING;
   d.optional_outputs = flags & TW_OP_OPTIONAL_OUTPUTS;
   d.family = family_of(d.op);

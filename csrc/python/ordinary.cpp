@@ -111,7 +111,7 @@ bool read_prototype(Frame &frame, PyObject *value) {
 
 bool read_any_input(Frame &frame, const Argument &arg, PyObject *value) {
   const Descriptor &d = frame.descriptor;
-  if (d.splits) return false;
+  if (d.splits || d.reshapes) return false;
   if (arg.is_updated) {  // only the slow path brings an update back to anything that is not plain
     if (!read_training(&frame.context.training) || frame.context.training) return false;
     if (read_tensor(value, 0, &frame.inputs[arg.input], frame.arena)) return true;

@@ -16,6 +16,7 @@ PyObject *fail(const Frame &frame, tw_status status);
 // The slow path words NumPy's refusals as ours. Any other exception stays set.
 PyObject *leave_error_to_slow_path();
 
+PyObject *reshape(Frame &frame);  // into a view, if one can have that shape
 PyObject *split_into_views(Frame &frame);
 PyObject *split_into_copies(Frame &frame);
 

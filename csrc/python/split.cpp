@@ -1,4 +1,4 @@
-// The splits, whose results are a list of views or of copies.
+// The operators whose results are views: splits, which can also give copies, and reshapes.
 #define NO_IMPORT_ARRAY
 #include "results.h"
 #include "run.h"
@@ -26,6 +26,21 @@ PyObject *make_views(PyArrayObject *whole, const int64_t *bounds) {
 }
 
 }  // namespace
+
+PyObject *reshape(Frame &frame) {
+  if (!frame.whole || !read_tensor(frame.whole, 0, frame.inputs, frame.arena)) return nullptr;
+  tw_spec spec;
+  int64_t count;
+  const tw_status status =
+      tw_infer(frame.descriptor.op, frame.c_params(), frame.inputs, 1, &spec, 1, &count, nullptr);
+  if (status != TW_OK) return fail(frame, status);
+  if (!PyArray_CheckExact(frame.whole)) {
+    return PyObject_CallMethod(frame.whole, "reshape", "(N)",
+                               PyArray_IntTupleFromIntp(spec.ndim, as_dims(spec.shape)));
+  }
+  PyArray_Dims shape = {const_cast<npy_intp *>(as_dims(spec.shape)), spec.ndim};
+  return PyArray_Newshape(as_ndarray(frame.whole), &shape, NPY_CORDER);
+}
 
 PyObject *split_into_views(Frame &frame) {
   auto *whole = reinterpret_cast<PyArrayObject *>(frame.whole);

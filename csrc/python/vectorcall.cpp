@@ -151,7 +151,8 @@ PyObject *infer(Frame &frame) {
 
 __attribute__((always_inline)) inline PyObject *run_inline(Frame &frame) {
   const Descriptor &d = frame.descriptor;
-  if (d.splits && !frame.out) return split_into_views(frame);
+  if ((d.splits | d.reshapes) && !frame.out)
+    return d.splits ? split_into_views(frame) : reshape(frame);
   if (d.uses_training && !read_training(&frame.context.training)) return nullptr;
   frame.context.default_float = default_float();
   if (d.infers) return infer(frame);

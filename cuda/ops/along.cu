@@ -55,24 +55,34 @@ move_along(char *table, char *picked, tw_dtype dtype, int64_t count, bool puts,
   }
 }
 
-static void select(Run &run, const Job &job, const char *name, bool is_shared) {
-  const twi_array &table = job.inputs[TABLE], &out = job.outputs[0];
-  run.launch(move_along, run.threads_for(out.count), table.data, out.data, out.dtype, out.count,
-             false,
-             AlongAxis(run, state_of<twi_along>(job), table, job.inputs[INDICES], name, is_shared));
+void move_along_axis(Run &run, const twi_along &along, const twi_array &table,
+                     const twi_array &indices, const twi_array &picked, Along how,
+                     const char *name) {
+  run.launch(move_along, run.threads_for(picked.count), table.data, picked.data, table.dtype,
+             picked.count, how == Along::kPut,
+             AlongAxis(run, along, table, indices, name, how == Along::kTake));
+}
+
+static void select(Run &run, const Job &job, Along how, const char *name) {
+  move_along_axis(run, state_of<twi_along>(job), job.inputs[TABLE], job.inputs[INDICES],
+                  job.outputs[0], how, name);
 }
 
 static void put_head(Run &run, const Job &job, const char *name) {
   const twi_array &grad = job.outputs[0], &head = job.inputs[OUTPUT_GRAD];
   fill_array(run, grad, 0, job.req);
   if (!twi_is_present(&head)) return;
-  run.launch(move_along, run.threads_for(head.count), grad.data, head.data, grad.dtype, head.count,
-             true,
-             AlongAxis(run, state_of<twi_along>(job), grad, job.inputs[INDICES], name, false));
+  move_along_axis(run, state_of<twi_along>(job), grad, job.inputs[INDICES], head, Along::kPut,
+                  name);
 }
 
-TWI_GPU_KERNEL(take, 0) { select(run, job, "indices", true); }
-TWI_GPU_KERNEL(pick, 0) { select(run, job, "index", false); }
+TWI_GPU_KERNEL(take, 0) { select(run, job, Along::kTake, "indices"); }
+TWI_GPU_KERNEL(pick, 0) { select(run, job, Along::kPick, "index"); }
 TWI_GPU_KERNEL(pick_backward, TWI_ADDS) { put_head(run, job, "index"); }
+
+TWI_GPU_KERNEL(topk_backward, TWI_ADDS) {
+  if (twi_gives_values(&params_of<tw_topk_params>(job))) return put_head(run, job, "record");
+  fill_array(run, job.outputs[0], 0, job.req);
+}
 
 }  // namespace twinops

@@ -51,4 +51,11 @@ void add_in_order(Run &run, const twi_array &table, const twi_array &slices, int
 void place_rows(Run &run, const twi_array &target, const twi_array &slices,
                 const twi_array &indices);
 
+enum class Along { kTake, kPick, kPut };
+
+// As twi_cpu_take and twi_cpu_pick. `name`, the indices', lasts as long as the library.
+void move_along_axis(Run &run, const twi_along &along, const twi_array &table,
+                     const twi_array &indices, const twi_array &picked, Along how,
+                     const char *name);
+
 }  // namespace twinops

@@ -1,4 +1,4 @@
-// _concatenate and _pad. The views are copies, which need no kernel of their own.
+// _concatenate, _pad and a gradient. Views are copied with no kernel of their own.
 #include "ops/shape/concatenate.h"
 #include "ops/shape/padding.h"
 #include "primitives/copy.cuh"
@@ -18,6 +18,13 @@ TWI_GPU_KERNEL(concatenate, TWI_ADDS | TWI_WRITES_ANY_STRIDES) {
     copy_array(run, twi_place_of(&input, &whole, strides, axis, start), input, job.req);
     start += input.shape[axis];
   }
+}
+
+TWI_GPU_KERNEL(batch_flatten_backward, TWI_ADDS | TWI_WRITES_ANY_STRIDES) {
+  twi_array head = job.inputs[1];
+  head.shape = job.outputs[0].shape;
+  head.ndim = job.outputs[0].ndim;
+  copy_array(run, job.outputs[0], head, job.req);
 }
 
 TWI_KERNEL_OF(kThreads)

@@ -145,6 +145,8 @@ def _function_of_copies(binding: Binding, op: Op, fixed: Values) -> tuple[Functi
 
 def _fits_a_plan_in_c(op: Op, fixed: Values) -> bool:
     """With NumPy's options, what is not plain decides a dtype or a layout anew at each call."""
+    if op.reshapes and op.inputs[0].name in fixed:  # the result is a view of that array
+        return False
     return not op.has_host_args or all(
         arg.kind not in (Kind.TENSOR, Kind.HOST) and accepts(op, arg, fixed[arg.name])
         for arg in op.args

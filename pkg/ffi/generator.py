@@ -250,7 +250,7 @@ def _call(op: Op, infers: bool) -> list[str]:
         lines += [
             f"if out is None and type({whole}) in _ARRAY_TYPES: return _split(_keywords, {whole})"
         ]
-    elif not infers:
+    elif not infers and not op.reshapes:
         lines += _remembered_call(op, "seed" in names)
     arrays = [_is_plain(op, arg) for arg in op.args if arg.input >= 0 or arg.kind is Kind.OUT]
     lines.append(_require(arrays))
@@ -259,6 +259,8 @@ def _call(op: Op, infers: bool) -> list[str]:
         return [*lines, f"return _caller.infer({operands}, {stream})"]
     if "out" in names:
         lines.append(f"if out is not None: return _caller.run_into({operands}, out, req, {stream})")
+    if op.reshapes:
+        return [*lines, f"return {op.inputs[0].name}.reshape(_caller.infer({operands})[0][0])"]
     return lines if op.splits else [*lines, f"return _caller.run({operands}, {stream}, _key)"]
 
 

@@ -6,6 +6,7 @@ are NumPy's alone and returns the operator. Otherwise it returns a function that
 
 import numbers
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -336,10 +337,23 @@ def has_open_end(cuts: Any) -> bool:
     return isinstance(cuts, list) and None in cuts
 
 
+def _cut_at_open_ends(call: Call, op: Op, values: Values) -> Any:
+    """A cut point of None is the end to the piece before it, and the start to the one after."""
+    whole, cuts = values["ary"], values["indices_or_sections"]
+    if type(whole) is not DeviceArray:
+        return _call_numpy(call, op, values)
+    pieces = []
+    for start, stop in zip([None, *cuts], [*cuts, None], strict=True):
+        ends = [start or 0, sys.maxsize if stop is None else stop]
+        plain = plain_values(op, cuts_and_axis(op, {**values, "indices_or_sections": ends}))
+        pieces.append(call.run(op, {**plain, "ary": whole})[1])
+    return pieces
+
+
 def _split(call: Call, op: Op, values: Values) -> Any:
     whole, copies = values["ary"], values["copy"] or values["out"] is not None
-    if has_open_end(values["indices_or_sections"]) and type(whole) is not DeviceArray:
-        views = _call_numpy(call, op, values)
+    if has_open_end(values["indices_or_sections"]):
+        views = _cut_at_open_ends(call, op, values)
     else:
         plain = plain_values(op, cuts_and_axis(op, values))
         plain["ary"] = numpy.asarray(whole) if isinstance(whole, numpy.ndarray) else whole
@@ -349,7 +363,9 @@ def _split(call: Call, op: Op, values: Values) -> Any:
         views = call.run(op, plain)  # for a subclass, only to check the cuts as we do
         if plain["ary"] is not whole:
             views = _call_numpy(call, op, values)
-    return [view.copy(order="C") for view in views] if copies else views
+    if not copies:
+        return views
+    return [view.copy() if type(view) is DeviceArray else view.copy(order="C") for view in views]
 
 
 def _choose_split(op: Op, values: Values) -> Op | Maker:

@@ -20,19 +20,19 @@ twi_along *twi_describe_along(twi_call *call, int32_t table, int32_t axis, int64
   along->indexing.slice = along->table.inner;
   along->indexing.axes = 1;
   call->step.work = twi_mul_saturated(total, 8);
-  return along;
-}
-
-// The same, with the checks that a caller's indices need. Most strided tables are read in place.
-static tw_status describe_indexed(twi_call *call, int32_t table, int32_t indices, int32_t axis,
-                                  int64_t count) {
-  const twi_array *array = &call->inputs[table];
-  twi_along *along = twi_describe_along(call, table, axis, count, call->inputs[indices].count);
   const int64_t sizes[] = {along->table.outer, along->table.length, along->table.inner};
   if (array->strides && twi_reshaped_strides(array, sizes, 3, along->strides)) {
     call->strided_inputs = 1u << table;
     for (int i = 0; i < 3; i++) along->strides[i] *= sizes[i] > 1;
   }
+  return along;
+}
+
+// The same, with the check that a caller's indices need.
+static tw_status describe_indexed(twi_call *call, int32_t table, int32_t indices, int32_t axis,
+                                  int64_t count) {
+  const twi_along *along =
+      twi_describe_along(call, table, axis, count, call->inputs[indices].count);
   // No kernel runs for an empty result, so this cannot wait for one.
   if (along->table.length || !along->indexing.count) return TW_OK;
   return TWI_FAIL(call, TW_INDEX_ERROR, "%s cannot point into axis %d, of size 0",

@@ -77,3 +77,11 @@ TWI_INLINE void twi_along_steps(const twi_along *along, const twi_array *table, 
   steps[1] = size * (table->strides ? along->strides[1] : inner);
   steps[2] = size * (table->strides && inner > 1 ? along->strides[2] : 1);
 }
+
+TWI_INLINE bool twi_gives_values(const tw_topk_params *p) {
+  return p->ret_typ == TW_TOPK_VALUE || p->ret_typ == TW_TOPK_BOTH;
+}
+
+TWI_INLINE bool twi_gives_indices(const tw_topk_params *p) {
+  return p->ret_typ == TW_TOPK_INDICES || p->ret_typ == TW_TOPK_BOTH;
+}

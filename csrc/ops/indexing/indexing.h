@@ -11,7 +11,7 @@ TWI_COLD twi_text twi_element_text(const twi_array *array, int64_t element);
 enum { TWI_FLATTENED = -1 };
 
 // Starts the state, for an operator that selects `count` elements from each line of input `table`,
-// with `total` indices.
+// with `total` indices. Kernels then read most strided tables where they lie.
 twi_along *twi_describe_along(twi_call *call, int32_t table, int32_t axis, int64_t count,
                               int64_t total);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "call/infer.h"
+#include "math/lines.h"
 
 enum { NO_AXIS = -1 };
 
@@ -116,6 +117,31 @@ static tw_status infer_reshape(twi_call *call) {
   return refuse_list(call, "shape", *shape, "cannot hold exactly the elements of");
 }
 
+static tw_status infer_batch_flatten(twi_call *call) {
+  const twi_array *data = &call->inputs[0];
+  if (!data->ndim)
+    return TWI_FAIL(call, TW_VALUE_ERROR, "data needs an axis for the batch, but is 0-d");
+  view_axes *axes = start_view(call);
+  axes->ndim = 2;
+  axes->shape[1] = twi_lines_of(data, 0).inner;
+  return TW_OK;
+}
+
+static tw_status infer_batch_flatten_backward(twi_call *call) {
+  const twi_array *data = &call->inputs[0];
+  TWI_TRY(infer_batch_flatten(call));
+  call->output_count = 0;
+  twi_add_output(call, twi_float_of(call, 0), data->ndim, data->shape);
+  return twi_check_shape(call, 1, TWI_STATE(call, view_axes)->shape, 2);
+}
+
+static tw_status unflatten_head(twi_run *run) {
+  twi_array head = run->inputs[1];
+  head.shape = run->outputs[0].shape;
+  head.ndim = run->outputs[0].ndim;
+  return twi_copy_or_clear(run, run->outputs, &head);
+}
+
 static tw_status infer_transpose(twi_call *call) {
   const tw_ints *order = &((const tw_transpose_params *)call->params)->axes;
   const twi_array *input = &call->inputs[0];
@@ -216,6 +242,12 @@ static const twi_arg reshape_args[] = {
     TWI_PARAM(tw_reshape_params, shape, INTS, "None", "The new shape. One size may be -1."),
     TWI_OUT_AND_REQ,
 };
+static const twi_arg batch_flatten_args[] = {VIEWED(data), TWI_OUT_AND_REQ};
+static const twi_arg batch_flatten_backward_args[] = {
+    TWI_INPUT(data, TW_ARG_SHAPE_ONLY, "The forward input."),
+    TWI_HEAD(output_grad, 0),
+    TWI_OUT_AND_REQ,
+};
 static const twi_arg transpose_args[] = {
     VIEWED(a),
     TWI_PARAM(tw_transpose_params, axes, INTS, "None", "Their new order. None reverses them."),
@@ -253,6 +285,30 @@ tw_op twi_op_reshape = {
     TWI_SIGNATURE(tw_reshape_params, reshape_args),
     .flags = TW_OP_RESHAPES,
     .infer = infer_reshape,
+    .view = view_reshaped,
+};
+
+tw_op twi_op_batch_flatten_backward = {
+    .name = "_backward_batch_flatten",
+    .help = "The gradient of `batch_flatten`.",
+    .outputs = "data",
+    TWI_SIGNATURE(tw_batch_flatten_params, batch_flatten_backward_args),
+    .abilities = TWI_ADDS | TWI_WRITES_ANY_STRIDES,
+    .infer = infer_batch_flatten_backward,
+    .cpu = unflatten_head,
+};
+
+tw_op twi_op_batch_flatten = {
+    .name = "batch_flatten",
+    .module = "npx",
+    .aliases = "_npx_batch_flatten Flatten",
+    .help =
+        "Join all axes but the first into one.\n\n"
+        "Without `out` the result is a view of `data`, if its strides allow that.",
+    TWI_SIGNATURE(tw_batch_flatten_params, batch_flatten_args),
+    .flags = TW_OP_RESHAPES,
+    .backward = &twi_op_batch_flatten_backward,
+    .infer = infer_batch_flatten,
     .view = view_reshaped,
 };
 

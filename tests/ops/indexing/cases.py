@@ -133,6 +133,66 @@ def picked(data, index, axis=-1, mode="raise", keepdims=False):
     return result if keepdims else result.squeeze(axis)
 
 
+def topk(shape, dtype):
+    if not shape:
+        return {"data": values(shape, dtype), "axis": None, "ret_typ": "both"}
+    return {"data": values(shape, dtype), "k": min(shape[1], 3), "ret_typ": "both"}
+
+
+def draw_topk(rng, dtype):
+    data = rng.values(rng.shape(least_ndim=1), dtype)
+    axis = None if rng.one_in(5) else rng.randrange(-data.ndim, data.ndim)
+    length = data.size if axis is None else data.shape[axis]
+    return {
+        "data": data,
+        "axis": axis,
+        "k": rng.pick(0, rng.size(length), rng.size(length**0.5)),
+        "ret_typ": rng.pick("indices", "value", "both", "mask"),
+        "is_ascend": rng.one_in(2),
+    }
+
+
+def topk_dtype(keywords):
+    return "int64" if keywords["ret_typ"] == "indices" else keywords["data"].dtype.name
+
+
+def best(data, axis=-1, k=1, ret_typ="indices", is_ascend=False):
+    lines = data.ravel() if axis is None else numpy.moveaxis(data, axis, -1)
+    keys = lines.astype(float) if "float" in lines.dtype.name else lines
+    if is_ascend:
+        order = keys.argsort(kind="stable")
+    else:  # from the end, so that ties keep their order
+        order = keys.shape[-1] - 1 - keys[..., ::-1].argsort(kind="stable")[..., ::-1]
+    order, mask = order[..., : k if k > 0 else None], numpy.zeros_like(lines)
+    numpy.put_along_axis(mask, order, 1, -1)
+    found = (numpy.take_along_axis(lines, order, -1), order, mask)
+    chosen, order, mask = (numpy.moveaxis(array, -1, axis or 0) for array in found)
+    results = {"indices": order, "value": chosen, "both": (chosen, order)}
+    return results.get(ret_typ, mask.reshape(data.shape))
+
+
+# ---- Sequences
+
+
+def sequences(shape, dtype):
+    lengths = numpy.random.default_rng(3).integers(0, shape[0] + 1, shape[1])
+    return {"data": values(shape, dtype), "sequence_length": lengths, "value": 1}
+
+
+def draw_sequences(rng, dtype):
+    data, axis = rng.values(rng.shape(least_ndim=2), dtype), rng.randrange(2)
+    lengths = rng.integers(0, data.shape[axis] + 1, data.shape[1 - axis])
+    given = {} if rng.one_in(8) else {"sequence_length": lengths}
+    return {"data": data, **given, "value": rng.randrange(2), "axis": axis}
+
+
+def masked(data, sequence_length=None, value=0, axis=0):
+    result = data.copy()
+    for number, length in enumerate(() if sequence_length is None else sequence_length):
+        result.swapaxes(0, axis)[length:, number] = value
+    return result
+
+
 # ---- Sparse to dense
 
 
@@ -187,6 +247,8 @@ CASES = [
         draw=draw_embedding,
     ),
     Case("pick", pick, picked, draw=draw_pick, takes_0d=False),
+    Case("topk", topk, best, result_dtype=topk_dtype, draw=draw_topk, slow_on_gpu=True),
+    Case("sequence_mask", sequences, masked, draw=draw_sequences, takes_0d=False),
     Case("_csr_to_dense", csr, from_csr, draw=draw_csr, takes_0d=False),
     Case("_row_sparse_to_dense", row_sparse, from_row_sparse, draw=draw_row_sparse, takes_0d=False),
 ]

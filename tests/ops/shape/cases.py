@@ -3,7 +3,7 @@ import math
 import numpy
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tests.ops.case import as_in_numpy, nameless, values
+from tests.ops.case import Case, as_in_numpy, nameless, values
 
 # ---- Views
 
@@ -20,6 +20,16 @@ def draw_reshape(rng, dtype):
         left //= shape[-1]
     shape.insert(rng.randint(0, len(shape)), rng.pick(left, -1))
     return {"a": a, "shape": tuple(shape)}
+
+
+def flatten(shape, dtype):
+    """With no view of that shape: the generic tests write to results. See test_shapes.py."""
+    rows, width = shape
+    return {"data": values((rows, 2, width), dtype).swapaxes(1, 2)}
+
+
+def flattened(data):
+    return data.reshape(len(data), math.prod(data.shape[1:]))
 
 
 def transpose(shape, dtype):
@@ -115,6 +125,7 @@ def padded(array, pad_width, mode="constant", constant_values=0):
 
 
 CASES = [
+    Case("batch_flatten", flatten, flattened, takes_0d=False),
     nameless("_reshape", reshape, as_in_numpy("reshape"), draw=draw_reshape),
     nameless("_transpose", transpose, numpy.transpose, draw=draw_transpose),
     nameless("_slice", slice_, sliced, draw=draw_slice),

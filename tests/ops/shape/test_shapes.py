@@ -124,3 +124,14 @@ def test_inference_by_name_reads_no_element():
     assert pkg.npx.infer("_reshape", x, shape=-1) == [((2**40,), x.dtype)]
     assert pkg.npx.infer("_take", x, x[0], axis=1) == [(x.shape, x.dtype)]
     assert pkg.npx.infer("split", x, sections=2) == [((2**19, 2**20), x.dtype)] * 2
+
+
+@pytest.mark.cpu_only("the mirror copies results")
+def test_batch_flatten_is_a_view_where_it_can_be(npx):
+    x = random_array((4, 3, 2))
+    for view, is_shared in [(x, True), (x[::2, 1:], True), (x[:, 0, 0], True), (x.T, False)]:
+        for flatten in (npx.batch_flatten, npx.prepare(npx.batch_flatten)):
+            assert_identical(flatten(view), view.reshape(len(view), -1))
+            assert numpy.shares_memory(flatten(view), x) == is_shared
+    assert npx.batch_flatten(x[:0]).shape == (0, 6)
+    assert not npx.prepare(npx.batch_flatten, data=x)().flags.writeable
