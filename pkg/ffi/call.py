@@ -32,7 +32,9 @@ def give_lists_a_dtype(
         for arg in op.inputs
         if type(array := plain.get(arg.name)) is numpy.ndarray and array is not values[arg.name]
     ]
-    if not lists or values.get("dtype") is not None:
+    # The `dtype` of topk is that of its indices, which no list should take.
+    has_values = op.name == "topk" and values.get("ret_typ", "indices") != "indices"
+    if not lists or (values.get("dtype") is not None and not has_values):
         return plain
     dtype = outputs.dtype_of(op.name, values.get("out"))
     if dtype is not None and "dtype" in values and all(arg.keeps_doubles for arg in lists):

@@ -11,12 +11,12 @@ from tests.peers.mxnet_calls import run_in_mxnet
 
 def has_an_empty_window(problem):
     sizes = enumerate(problem.shape[2:])
-    return any(a >= size or b <= 0 for axis, size in sizes for a, b in problem.windows(axis))
+    return any(not set(w) & set(range(size)) for axis, size in sizes for w in problem.windows(axis))
 
 
 def problems_where(condition):
-    chosen = (p for p in map(random_problem, range(1500)) if p.shape[1] < 20 and condition(p))
-    return [p for p in chosen if p.pooling_convention != "same" and not has_an_empty_window(p)]
+    chosen = (p for p in map(random_problem, range(4000)) if p.shape[1] < 20 and condition(p))
+    return [p for p in chosen if len(p.pad) == len(p.kernel) and not has_an_empty_window(p)]
 
 
 def arrays_for(problem):
@@ -37,15 +37,19 @@ def test_pooling_agrees_with_pytorch():
     def is_accepted(p):
         axes = list(zip(p.shape[2:], p.kernel, p.pad, strict=True))
         fits = all(2 * pad <= kernel <= size for size, kernel, pad in axes)
-        return fits and p.pool_type in ("max", "avg") and not (p.global_pool or p.channels_last)
+        is_known = p.pool_type == "max" or (p.pool_type == "avg" and max(p.dilate) == 1)
+        has_convention = p.pooling_convention in ("valid", "ceil")
+        return fits and is_known and has_convention and not (p.global_pool or p.channels_last)
 
     problems = problems_where(is_accepted)
     assert len(problems) > 30
     for problem in problems:
         x, head = arrays_for(problem)
-        options = {"ceil_mode": problem.pooling_convention == "full"}
+        options = {"ceil_mode": problem.pooling_convention == "ceil"}
         if problem.pool_type == "avg":
             options["count_include_pad"] = problem.count_include_pad is not False
+        else:
+            options["dilation"] = problem.dilate
         pool = getattr(torch.nn.functional, f"{problem.pool_type}_pool{x.ndim - 2}d")
         tensor = torch.tensor(x, requires_grad=True)
         y = pool(tensor, problem.kernel, problem.stride, problem.pad, **options)
@@ -54,11 +58,13 @@ def test_pooling_agrees_with_pytorch():
 
 
 def test_pooling_agrees_with_mxnet(tmp_path):
-    problems = problems_where(lambda problem: True)
+    problems = problems_where(
+        lambda p: p.pooling_convention in ("valid", "full") and max(p.dilate) == 1
+    )
     assert len(problems) > 200
     arrays = [arrays_for(problem) for problem in problems]
     calls = [
-        ("Pooling", [x], problem.keywords, head)
+        ("Pooling", [x], {k: v for k, v in problem.keywords.items() if k != "dilate"}, head)
         for problem, (x, head) in zip(problems, arrays, strict=True)
     ]
     for problem, ours, theirs in zip(problems, arrays, run_in_mxnet(calls, tmp_path), strict=True):

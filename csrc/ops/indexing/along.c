@@ -235,7 +235,8 @@ static tw_status pick_backward_on_cpu(twi_run *run) {
 
 static const twi_arg take_args[] = {
     TWI_INPUT(a, 0, "The array to read, of any dtype."),
-    TWI_INPUT(indices, 0, "Positions along `axis`. Negative ones count from the end."),
+    TWI_INPUT(indices, TW_ARG_KEEP_DOUBLES,
+              "Positions along `axis`. Negative ones count from the end."),
     TWI_PARAM(tw_take_params, axis, INT, "None", "The axis that they replace. None flattens `a`."),
     TWI_OUT_AND_REQ,
 };

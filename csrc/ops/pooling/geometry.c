@@ -4,26 +4,13 @@
 #include <inttypes.h>
 
 #include "base/cast.h"
+#include "call/spatial.h"
 #include "ops/pooling/phases.h"
 
 enum { DATA };
 
 // Small enough that a window's bounds can be added up without overflow.
 static const int64_t longest_padded_axis = INT64_C(1) << 60;
-
-static const char *const layout_names[] = {"NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"};
-
-static tw_status check_at_least(const twi_call *call, const char *name, const tw_ints *ints,
-                                int64_t least) {
-  const int64_t *values = twi_ints_values(ints);
-  for (int64_t i = 0; i < twi_ints_count(ints); i++) {
-    if (TWI_UNLIKELY(values[i] < least)) {
-      return TWI_FAIL(call, TW_VALUE_ERROR, "%s must %s, got %s", name,
-                      least ? "be positive" : "not be negative", twi_ints_text(*ints).text);
-    }
-  }
-  return TW_OK;
-}
 
 static tw_status check_p_value(const twi_call *call) {
   const int64_t power = ((const tw_pooling_params *)call->params)->p_value;
@@ -40,10 +27,10 @@ tw_status twi_check_pooling(twi_call *call) {
   if (p->global_pool) return TW_OK;
   if (p->kernel.count == TW_INTS_NONE)
     return TWI_FAIL(call, TW_MISSING_ERROR, "kernel is required, unless global_pool is True");
-  TWI_TRY(check_at_least(call, "kernel", &p->kernel, 1));
-  TWI_TRY(check_at_least(call, "stride", &p->stride, 1));
-  TWI_TRY(check_at_least(call, "dilate", &p->dilate, 1));
-  TWI_TRY(check_at_least(call, "pad", &p->pad, 0));
+  TWI_TRY(twi_check_at_least(call, "kernel", &p->kernel, 1));
+  TWI_TRY(twi_check_at_least(call, "stride", &p->stride, 1));
+  TWI_TRY(twi_check_at_least(call, "dilate", &p->dilate, 1));
+  TWI_TRY(twi_check_at_least(call, "pad", &p->pad, 0));
   for (int64_t i = 0; p->pooling_convention == TW_POOLING_SAME && i < twi_ints_count(&p->pad);
        i++) {
     if (twi_ints_values(&p->pad)[i]) {
@@ -56,23 +43,7 @@ tw_status twi_check_pooling(twi_call *call) {
 
 // ---- Geometry
 
-// With `may_be_empty`, an empty list is the default, as in MXNet.
-static tw_status check_length(const twi_call *call, const char *name, const tw_ints *ints,
-                              int32_t rank, bool may_be_empty) {
-  if (ints->count < 0 || ints->count == rank || (may_be_empty && !ints->count)) return TW_OK;
-  const twi_array *data = &call->inputs[DATA];
-  return TWI_FAIL(call, TW_VALUE_ERROR, "%s must have %d entr%s for data of shape %s, got %s", name,
-                  rank, rank == 1 ? "y" : "ies", twi_shape_text(data->shape, data->ndim).text,
-                  twi_ints_text(*ints).text);
-}
-
-static int64_t entry(const tw_ints *ints, int32_t axis, int64_t otherwise) {
-  return ints->count > 0                 ? ints->values[axis]
-         : ints->count == TW_INTS_SINGLE ? ints->single
-                                         : otherwise;
-}
-
-// `overhang` is how far the kernel is longer than the padded axis, before any clamping.
+// `overhang` is by how much the kernel, before it was clamped, exceeds the padded axis.
 static int64_t count_windows(const twi_window_axis *axis, int32_t convention, int64_t overhang) {
   const int64_t room = twi_max(-overhang, 0);
   if (convention == TW_POOLING_VALID) return twi_whole_strides(axis, room) + 1;
@@ -90,13 +61,14 @@ static tw_status measure_axis(const twi_call *call, int32_t index, int64_t size,
     return TW_OK;
   }
   const int32_t rank = call->inputs[DATA].ndim - 2, convention = p->pooling_convention;
-  const int64_t dilate = entry(&p->dilate, index, 1);
+  const int64_t dilate = twi_entry(&p->dilate, index, 1);
   *axis = (twi_window_axis){
       .size = size,
-      .kernel = twi_add_saturated(twi_mul_saturated(entry(&p->kernel, index, 1) - 1, dilate), 1),
-      .stride = entry(&p->stride, index, 1),
-      .pad = entry(&p->pad, index, 0),
-      .end_pad = entry(&p->pad, p->pad.count > rank ? rank + index : index, 0),
+      .kernel =
+          twi_add_saturated(twi_mul_saturated(twi_entry(&p->kernel, index, 1) - 1, dilate), 1),
+      .stride = twi_entry(&p->stride, index, 1),
+      .pad = twi_entry(&p->pad, index, 0),
+      .end_pad = twi_entry(&p->pad, p->pad.count > rank ? rank + index : index, 0),
       .dilate = 1,
   };
   const int64_t padded = twi_add_saturated(size, twi_add_saturated(axis->pad, axis->end_pad));
@@ -148,21 +120,17 @@ static void append_axis(twi_pooling *pooling, int32_t *count, twi_window_axis ax
 
 static tw_status check_ranks(const twi_call *call) {
   const tw_pooling_params *p = call->params;
-  const twi_array *data = &call->inputs[DATA];
-  const int32_t rank = data->ndim - 2;
-  if (rank < 1 || rank > 3) {
-    return TWI_FAIL(call, TW_VALUE_ERROR, "data must have 3, 4 or 5 dimensions, got shape %s",
-                    twi_shape_text(data->shape, data->ndim).text);
-  }
-  if (p->layout != TW_NO_CHOICE && p->layout % 3 + 1 != rank) {
-    return TWI_FAIL(call, TW_VALUE_ERROR, "layout='%s' does not fit data of shape %s",
-                    layout_names[p->layout], twi_shape_text(data->shape, data->ndim).text);
-  }
+  const int32_t rank = call->inputs[DATA].ndim - 2;
+  TWI_TRY(twi_check_spatial_rank(call, p->layout));
   if (p->global_pool) return TW_OK;
-  TWI_TRY(check_length(call, "kernel", &p->kernel, rank, false));
-  TWI_TRY(check_length(call, "stride", &p->stride, rank, true));
-  TWI_TRY(check_length(call, "dilate", &p->dilate, rank, true));
-  return p->pad.count == 2 * (int64_t)rank ? TW_OK : check_length(call, "pad", &p->pad, rank, true);
+  if (!p->kernel.count) {
+    return TWI_FAIL(call, TW_VALUE_ERROR, "kernel must have %d entr%s, got none", rank,
+                    rank == 1 ? "y" : "ies");
+  }
+  TWI_TRY(twi_check_entry_count(call, "kernel", &p->kernel));
+  TWI_TRY(twi_check_entry_count(call, "stride", &p->stride));
+  TWI_TRY(twi_check_entry_count(call, "dilate", &p->dilate));
+  return p->pad.count == 2 * (int64_t)rank ? TW_OK : twi_check_entry_count(call, "pad", &p->pad);
 }
 
 static bool may_have_empty_window(const twi_pooling *pooling) {

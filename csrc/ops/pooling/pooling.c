@@ -2,6 +2,7 @@
 #include "ops/pooling/cpu/pooling.h"
 
 #include "base/memory.h"
+#include "call/spatial.h"
 #include "ops/pooling/geometry.h"
 #include "ops/pooling/phases.h"
 
@@ -267,7 +268,7 @@ static tw_status backward_on_cpu(twi_run *run) {
       TWI_PARAM(tw_pooling_params, count_include_pad, BOOL, "None",                               \
                 "For 'avg': whether padding counts in the divisor. Default: it does."),           \
       TWI_PARAM(tw_pooling_params, layout, ENUM, "None", "Default: channels first.",              \
-                .choices = "NCW NCHW NCDHW NWC NHWC NDHWC"),                                      \
+                .choices = TWI_LAYOUT_CHOICES),                                                   \
       TWI_PARAM(tw_pooling_params, dilate, INTS, "None",                                          \
                 "The step between the cells of a window. Default: 1.")
 
