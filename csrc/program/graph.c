@@ -46,9 +46,11 @@ static void count_elements(twi_graph *graph, twi_array *array) {
 }
 
 twi_value twi_new_value(twi_graph *graph, const twi_array *like) {
-  twi_value value = {
-      .array = {.shape = like->shape, .dtype = like->dtype, .ndim = like->ndim, .device = {TW_CPU}},
-      .buffer = TWI_NEW(graph, twi_buffer, 1)};
+  twi_value value = {.array = {.shape = like->shape,
+                               .dtype = like->dtype,
+                               .ndim = like->ndim,
+                               .device = {TW_CPU, 0}},
+                     .buffer = TWI_NEW(graph, twi_buffer, 1)};
   count_elements(graph, &value.array);
   value.buffer->place.base = TWI_ARENA;
   value.buffer->bytes = twi_array_bytes(&value.array);
