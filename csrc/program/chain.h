@@ -24,7 +24,7 @@ typedef struct twi_move_axis {
 // What a move's two innermost axes are like.
 typedef enum twi_move_kind {
   TWI_MOVE_ELEMENTS,
-  TWI_MOVE_RUNS,       // contiguous along axis 0, in whole 32-bit lanes
+  TWI_MOVE_RUNS,       // contiguous along axis 0, for 8 bytes or more
   TWI_MOVE_SPLATS,     // each run repeats one element of 4 or 8 bytes
   TWI_MOVE_TRANSPOSED  // the target is contiguous along axis 0, and the source along axis 1
 } twi_move_kind;
@@ -33,7 +33,7 @@ typedef enum twi_move_kind {
 typedef struct twi_move {
   twi_move_kind kind;
   int32_t rank, element_bytes;
-  twi_move_axis axes[];  // at least two, the innermost first
+  twi_move_axis axes[];  // at least three, the innermost first
 } twi_move;
 
 // It calls a map's function, or else moves, or else converts. Operand 0 is the result.

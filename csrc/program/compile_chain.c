@@ -99,9 +99,8 @@ static location in_memory(compiler *c, const twi_value *value, bool *is_invarian
 static twi_move_kind choose_move(twi_layout *layout, int64_t size) {
   enum { TO, FROM, SHORT = 4 };
   const twi_axis *axes = layout->axes;
-  const bool writes_runs = axes[0].steps[TO] == size;
-  if (writes_runs && axes[0].steps[FROM] == size && axes[0].count * size % 4 == 0)
-    return TWI_MOVE_RUNS;
+  const bool writes_runs = axes[0].steps[TO] == size && axes[0].count * size >= 8;
+  if (writes_runs && axes[0].steps[FROM] == size) return TWI_MOVE_RUNS;
   if (writes_runs && !axes[0].steps[FROM] && size >= 4) return TWI_MOVE_SPLATS;
   for (int32_t i = 1; i < layout->rank; i++) {
     if (!writes_runs || axes[i].steps[FROM] != size ||
@@ -120,7 +119,7 @@ static const twi_move *plan_move(compiler *c, location to, location from, int la
   twi_layout layout;
   twi_layout_init(&layout, tiles, tiles, 2);
   twi_layout_merge(&layout, 2);
-  twi_layout_pad(&layout, 2);
+  twi_layout_pad(&layout, 3);
   twi_move *move =
       twi_keep(c->graph, NULL, (int64_t)(sizeof *move + (size_t)layout.rank * sizeof *move->axes));
   move->element_bytes = (int32_t)twi_dtype_size(to.dtype);

@@ -1,11 +1,15 @@
-// A bias, a batch norm or an activation becomes part of the product before it. The product is added
-// anew in that node's place, and the old one is left dead.
+// A bias, a scale, a batch norm or an activation becomes part of the product before it. The product
+// is added anew in that node's place, and the old one is left dead.
 #include "program/constants.h"
 #include "program/padding.h"
 #include "program/passes.h"
 
 enum { DATA, WEIGHT, BIAS };               // of a layer
 enum { GAMMA = 1, BETA, MEAN, VARIANCE };  // of batch_norm
+
+enum { LARGE = 1 << 16 };
+
+static const twi_value none;
 
 static bool is_real(tw_dtype dtype) { return dtype == TW_FLOAT32 || dtype == TW_FLOAT64; }
 
@@ -46,12 +50,6 @@ static twi_node *in_place_of(twi_graph *graph, const twi_node *product, const tw
   return copy;
 }
 
-static void add_with_bias(twi_graph *graph, twi_node *layer, twi_value bias) {
-  layer->inputs[BIAS] = bias;
-  *(int32_t *)twi_field(layer, "no_bias") = TW_NO_CHOICE;
-  twi_add_node(graph, layer);
-}
-
 // A matrix that is constant can be packed, which fully_connected does.
 static bool becomes_layer(twi_graph *graph, const twi_node *node) {
   if (!twi_is_op(node, "_matmul") || !has_one_real_dtype(node)) return false;
@@ -75,27 +73,7 @@ static bool becomes_layer(twi_graph *graph, const twi_node *node) {
   return true;
 }
 
-static bool folds_bias(twi_graph *graph, const twi_node *node, int input) {
-  const twi_node *layer = twi_is_op(node, "_add") ? product_before(node, input) : NULL;
-  if (!layer || channel_axis(layer) < 0 || layer->inputs[BIAS].buffer) return false;
-  const twi_array *result = &layer->outputs[0].array, *sum = &node->outputs[0].array;
-  const twi_value *bias = &node->inputs[!input];
-  // Along each axis of the sum, the bias must step as the channel does through the layer's result.
-  int64_t strides[TW_MAX_NDIM], bias_strides[TW_MAX_NDIM];
-  twi_array_strides(result, strides);
-  const int64_t channels = result->shape[channel_axis(layer)], step = strides[channel_axis(layer)];
-  if (!twi_is_constant(bias) || bias->array.count != channels) return false;
-  twi_array_strides(sum, strides);
-  twi_broadcast_strides(bias, sum->ndim, bias_strides);
-  for (int32_t axis = 0; axis < sum->ndim; axis++) {
-    if (bias_strides[axis] && (sum->shape[axis] != channels || strides[axis] != step)) return false;
-  }
-  if (channels > 1 && bias->array.strides) return false;
-  add_with_bias(graph, in_place_of(graph, layer, node), twi_reshaped(graph, *bias, 1, &channels));
-  return true;
-}
-
-// ---- Batch norm
+// ---- Scales and shifts
 
 static twi_value compute(twi_graph *graph, const char *name, twi_value a, twi_value b) {
   twi_node *node =
@@ -109,6 +87,12 @@ static twi_value number(twi_graph *graph, double value, tw_dtype dtype) {
   const uint64_t bits = twi_scalar_bits(tw_float(value), dtype);
   twi_make_constant(graph, &result, &bits);
   return result;
+}
+
+// A vector of one entry or of `count`, as one of `count`.
+static twi_value for_each(twi_graph *graph, twi_value vector, int64_t count) {
+  if (vector.array.count == count) return vector;
+  return twi_view_of(graph, vector, 1, &count, (int64_t[]){0}, 0);
 }
 
 static twi_value scaled_weights(twi_graph *graph, const twi_node *layer, twi_value scale) {
@@ -128,34 +112,78 @@ static twi_value scaled_weights(twi_graph *graph, const twi_node *layer, twi_val
   return twi_reshaped(graph, product, weight.array.ndim, weight.array.shape);
 }
 
+// Has the layer give `(its result + before) * scale + after`, for each channel. Any of the three
+// may be absent. Large numbers are left alone: terms that are scaled one by one could overflow
+// where their sum does not, and adding and subtracting 2^23 is a way to round.
+static bool folds_affine(twi_graph *graph, const twi_node *layer, const twi_node *node,
+                         twi_value before, twi_value scale, twi_value after) {
+  const twi_value *weight = &layer->inputs[WEIGHT];
+  const twi_array *result = &layer->outputs[0].array;
+  const int64_t channels = result->shape[channel_axis(layer)];
+  twi_value bias = layer->inputs[BIAS];
+  if (scale.buffer &&
+      !(twi_is_constant(weight) && weight->array.count && twi_is_bounded(graph, &scale, LARGE)))
+    return false;
+  if (bias.buffer && after.buffer && !twi_is_bounded(graph, &after, LARGE)) return false;
+  twi_node *folded = in_place_of(graph, layer, node);
+  if (before.buffer) bias = bias.buffer ? compute(graph, "_add", bias, before) : before;
+  if (scale.buffer)
+    folded->inputs[WEIGHT] = scaled_weights(graph, layer, for_each(graph, scale, channels));
+  if (scale.buffer && bias.buffer) bias = compute(graph, "_multiply", bias, scale);
+  if (after.buffer) bias = bias.buffer ? compute(graph, "_add", bias, after) : after;
+  if (bias.buffer) folded->inputs[BIAS] = for_each(graph, bias, channels);
+  *(int32_t *)twi_field(folded, "no_bias") = TW_NO_CHOICE;
+  twi_add_node(graph, folded);
+  return true;
+}
+
+// Whether an operand of `node` is one number, or one for each channel of the layer's result, which
+// may have been reshaped on the way.
+static bool goes_by_channel(const twi_node *layer, const twi_node *node, const twi_value *operand) {
+  const twi_array *result = &layer->outputs[0].array, *whole = &node->outputs[0].array;
+  int64_t strides[TW_MAX_NDIM], own[TW_MAX_NDIM];
+  twi_array_strides(result, strides);
+  const int64_t channels = result->shape[channel_axis(layer)], step = strides[channel_axis(layer)];
+  twi_array_strides(whole, strides);
+  twi_broadcast_strides(operand, whole->ndim, own);
+  for (int32_t axis = 0; axis < whole->ndim; axis++) {
+    if (own[axis] && (whole->shape[axis] != channels || strides[axis] != step)) return false;
+  }
+  return !operand->array.strides;
+}
+
+static bool folds_arithmetic(twi_graph *graph, const twi_node *node, int input) {
+  const bool subtracts = twi_is_op(node, "_subtract") && !input;
+  const bool divides = twi_is_op(node, "_divide") && !input;
+  const bool shifts = subtracts || twi_is_op(node, "_add");
+  if (!shifts && !divides && !twi_is_op(node, "_multiply")) return false;
+  const twi_node *layer = product_before(node, input);
+  twi_value operand = node->inputs[!input];
+  if (!layer || channel_axis(layer) < 0 || !twi_is_constant(&operand) ||
+      !goes_by_channel(layer, node, &operand))
+    return false;
+  operand = twi_reshaped(graph, operand, 1, &node->inputs[!input].array.count);
+  if (subtracts || divides)
+    operand = compute(graph, divides ? "_reciprocal" : "_negative", operand, none);
+  return folds_affine(graph, layer, node, none, shifts ? none : operand, shifts ? operand : none);
+}
+
 static bool folds_batch_norm(twi_graph *graph, const twi_node *node) {
   const twi_node *layer = twi_is_op(node, "batch_norm") ? product_before(node, DATA) : NULL;
   if (!layer || !twi_same_value(&layer->outputs[0], &node->inputs[DATA])) return false;
-  const twi_value *in = node->inputs, none = {0};
+  const twi_value *in = node->inputs;
   const int64_t axis = *(const int64_t *)twi_field(node, "axis");
-  if ((axis < 0 ? axis + in[DATA].array.ndim : axis) != channel_axis(layer) ||
-      !twi_is_constant(&layer->inputs[WEIGHT]) || !layer->inputs[WEIGHT].array.count ||
-      (node->context.training && *(const int32_t *)twi_field(node, "use_global_stats") != 1))
-    return false;
+  if ((axis < 0 ? axis + in[DATA].array.ndim : axis) != channel_axis(layer)) return false;
   for (int i = GAMMA; i <= VARIANCE; i++) {
     if (!twi_is_constant(&in[i]) || in[i].array.ndim != 1) return false;
   }
   const tw_dtype dtype = in[DATA].array.dtype;
   const twi_value eps = number(graph, *(const double *)twi_field(node, "eps"), dtype);
+  const twi_value spread = compute(graph, "_sqrt", compute(graph, "_add", in[VARIANCE], eps), none);
   const twi_value gamma =
       *(const int32_t *)twi_field(node, "fix_gamma") == 1 ? number(graph, 1, dtype) : in[GAMMA];
-  const twi_value scale =
-      compute(graph, "_divide", gamma,
-              compute(graph, "_sqrt", compute(graph, "_add", in[VARIANCE], eps), none));
-  // Terms that are scaled one by one could overflow where their sum does not.
-  if (!twi_is_bounded(graph, &scale, 1e6)) return false;
-  const twi_value bias = layer->inputs[BIAS].buffer ? layer->inputs[BIAS] : number(graph, 0, dtype);
-  const twi_value shift =
-      compute(graph, "_multiply", compute(graph, "_subtract", bias, in[MEAN]), scale);
-  twi_node *folded = in_place_of(graph, layer, node);
-  folded->inputs[WEIGHT] = scaled_weights(graph, layer, scale);
-  add_with_bias(graph, folded, compute(graph, "_add", shift, in[BETA]));
-  return true;
+  return folds_affine(graph, layer, node, compute(graph, "_negative", in[MEAN], none),
+                      compute(graph, "_divide", gamma, spread), in[BETA]);
 }
 
 // ---- Activations
@@ -185,9 +213,9 @@ static bool folds_activation(twi_graph *graph, const twi_node *node, int input) 
 void twi_fold_into_products(twi_graph *graph) {
   const twi_nodes nodes = twi_take_nodes(graph);
   TWI_EACH_NODE (node, nodes) {
-    if (becomes_layer(graph, node) || folds_bias(graph, node, 0) || folds_bias(graph, node, 1) ||
-        folds_batch_norm(graph, node) || folds_activation(graph, node, 0) ||
-        folds_activation(graph, node, 1))
+    if (becomes_layer(graph, node) || folds_arithmetic(graph, node, 0) ||
+        folds_arithmetic(graph, node, 1) || folds_batch_norm(graph, node) ||
+        folds_activation(graph, node, 0) || folds_activation(graph, node, 1))
       continue;
     twi_push(graph, &graph->nodes, node);
   }

@@ -3,66 +3,99 @@
 #include "cpu/transpose.h"
 #include "program/chain.h"
 
-// Without a source, it repeats `pattern`.
-TWI_INLINE void write_run(char *to, const char *from, vu32 pattern, int64_t bytes) {
-  int64_t i = 0;
-  for (; i + V_BYTES <= bytes; i += V_BYTES) {
-    v_store_bits(to + i, from ? v_load_bits(from + i) : pattern);
-    __asm__("");  // or the loop becomes a call to memcpy, which costs more than a short run
-  }
-  if (i == bytes) return;
-  if (i) {
-    v_store_bits(to + bytes - V_BYTES, from ? v_load_bits(from + bytes - V_BYTES) : pattern);
-  } else {
-    v_store_bits_partial(to, from ? v_load_bits_partial(from, bytes / 4) : pattern, bytes / 4);
-  }
+// Through a register, so that the two may be the same memory.
+TWI_INLINE void move_piece(char *to, const void *from, const int64_t bytes) {
+  vu32 piece;
+  memcpy(&piece, from, (size_t)bytes);
+  memcpy(to, &piece, (size_t)bytes);
 }
 
-TWI_INLINE void move_elements(char *to, const char *from, twi_move_axis run, twi_move_axis rows,
-                              size_t size) {
-  for (int64_t row = 0; row < rows.count; row++) {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < run.count; i++)
-      memcpy(to + row * rows.to + i * run.to, from + row * rows.from + i * run.from, size);
-  }
-}
+// A move's three innermost axes.
+typedef struct block {
+  char *to;
+  const char *from;
+  twi_move_axis run, rows, planes;
+} block;
 
-TWI_INLINE void move_plane(const twi_move *move, char *to, const char *from) {
-  const twi_move_axis run = move->axes[0], rows = move->axes[1];
-  const int64_t size = move->element_bytes;
-  if (!from) __builtin_unreachable();
-  if (move->kind == TWI_MOVE_RUNS) {
-    for (int64_t row = 0; row < rows.count; row++)
-      write_run(to + row * rows.to, from + row * rows.from, (vu32){0}, run.count * size);
-  } else if (move->kind == TWI_MOVE_SPLATS) {
+// Runs of `width` to twice `width` bytes go as two pieces that overlap, which is quicker than one
+// with a mask. Longer ones go as vectors. With `splat_bytes`, each run repeats one element.
+TWI_INLINE void move_runs(const block *p, int64_t bytes, const int64_t width,
+                          const int splat_bytes) {
+  const twi_move_axis rows = p->rows, planes = p->planes;
+  char *first_to = p->to;
+  const char *first_from = p->from;
+  for (int64_t index = 0; index < planes.count;
+       index++, first_to += planes.to, first_from += planes.from) {
     for (int64_t row = 0; row < rows.count; row++) {
-      const void *element = from + row * rows.from;
-      const vu32 pattern = size == 4 ? *(const uint32_t *)element + (vu32){0}
-                                     : (vu32)v_splat_u64(*(const uint64_t *)element);
-      write_run(to + row * rows.to, NULL, pattern, run.count * size);
+      char *to = first_to + row * rows.to;
+      const char *from = first_from + row * rows.from;
+      const vu32 pattern = splat_bytes == 4   ? *(const uint32_t *)from + (vu32){0}
+                           : splat_bytes == 8 ? (vu32)v_splat_u64(*(const uint64_t *)from)
+                                              : (vu32){0};
+      int64_t i = 0;
+      do {
+        move_piece(to + i, splat_bytes ? (const char *)&pattern : from + i, width);
+        __asm__("");  // or the loop becomes a call, which costs more than a short run
+      } while (width == V_BYTES && (i += width) < bytes - width);
+      move_piece(to + bytes - width, splat_bytes ? (const char *)&pattern : from + bytes - width,
+                 width);
     }
-  } else if (move->kind == TWI_MOVE_TRANSPOSED) {
-    TWI_ISA(twi_transpose_tile)(to, rows.to, from, run.from, run.count, rows.count, size);
-  } else if (size == 4) {
-    move_elements(to, from, run, rows, 4);
-  } else if (size == 8) {
-    move_elements(to, from, run, rows, 8);
-  } else if (size == 2) {
-    move_elements(to, from, run, rows, 2);
-  } else {
-    move_elements(to, from, run, rows, 1);
   }
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): once for each axis
-static void move_axes(const twi_move *move, int32_t rank, char *to, const char *from) {
-  if (rank == 2) {
-    move_plane(move, to, from);
-    return;
+TWI_INLINE void move_runs_of(const block *p, int64_t bytes, const int splat_bytes) {
+  if (bytes >= V_BYTES) {
+    move_runs(p, bytes, V_BYTES, splat_bytes);
+  } else if (V_BYTES > 32 && bytes >= 32) {
+    move_runs(p, bytes, V_BYTES / 2, splat_bytes);
+  } else if (bytes >= 16) {
+    move_runs(p, bytes, 16, splat_bytes);
+  } else {
+    move_runs(p, bytes, 8, splat_bytes);
   }
-  const twi_move_axis outer = move->axes[rank - 1];
-  for (int64_t i = 0; i < outer.count; i++)
-    move_axes(move, rank - 1, to + i * outer.to, from + i * outer.from);
+}
+
+TWI_INLINE void move_elements(const block *p, const int64_t size) {
+  const twi_move_axis run = p->run, rows = p->rows, planes = p->planes;
+  for (int64_t index = 0; index < planes.count; index++) {
+    for (int64_t row = 0; row < rows.count; row++) {
+      char *to = p->to + index * planes.to + row * rows.to;
+      const char *from = p->from + index * planes.from + row * rows.from;
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < run.count; i++)
+        move_piece(to + i * run.to, from + i * run.from, size);
+    }
+  }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): once for each axis past the third
+static void move_axes(const twi_move *move, int32_t rank, char *to, const char *from) {
+  const block p = {to, from, move->axes[0], move->axes[1], move->axes[2]};
+  const int64_t size = move->element_bytes, bytes = p.run.count * size;
+  if (TWI_UNLIKELY(rank > 3)) {
+    const twi_move_axis outer = move->axes[rank - 1];
+    for (int64_t i = 0; i < outer.count; i++)
+      move_axes(move, rank - 1, to + i * outer.to, from + i * outer.from);
+  } else if (move->kind == TWI_MOVE_RUNS) {
+    move_runs_of(&p, bytes, 0);
+  } else if (move->kind == TWI_MOVE_SPLATS && size == 4) {
+    move_runs_of(&p, bytes, 4);
+  } else if (move->kind == TWI_MOVE_SPLATS) {
+    move_runs_of(&p, bytes, 8);
+  } else if (move->kind == TWI_MOVE_TRANSPOSED) {
+    for (int64_t i = 0; i < p.planes.count; i++) {
+      TWI_ISA(twi_transpose_tile)(to + i * p.planes.to, p.rows.to, from + i * p.planes.from,
+                                  p.run.from, p.run.count, p.rows.count, size);
+    }
+  } else if (size == 4) {
+    move_elements(&p, 4);
+  } else if (size == 8) {
+    move_elements(&p, 8);
+  } else if (size == 2) {
+    move_elements(&p, 2);
+  } else {
+    move_elements(&p, 1);
+  }
 }
 
 TWI_INLINE void run_tile(const twi_chain *chain, char *const *slots, int is_last, bool is_first) {
