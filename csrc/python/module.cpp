@@ -229,7 +229,5 @@ PYBIND11_MODULE(_pybind11, module, py::mod_gil_not_used()) {
   module.def("share_device_array", twinops::share_device_array);
   module.def("make_function", twinops::make_function);
   module.def("inherit_vectorcall", twinops::inherit_vectorcall);
-  const auto program_call = py::reinterpret_steal<py::object>(twinops::make_program_call_type());
-  if (!program_call) throw py::error_already_set();
-  module.attr("ProgramCall") = program_call;
+  if (!twinops::add_program_call(module.ptr())) throw py::error_already_set();
 }

@@ -5,6 +5,8 @@
 
 #include <structmember.h>
 
+#include <algorithm>
+
 #include "numbers.h"
 #include "results.h"
 #include "torch_tensor.h"
@@ -26,10 +28,13 @@ struct ProgramCall {
 struct Run {
   const ProgramCall &self;
   PyObject *out = Py_None;
-  tw_tensor *inputs = nullptr, *outputs = nullptr;
   Arena arena;
+  tw_tensor *inputs, *outputs;  // null if there is no memory for them
 
-  explicit Run(const ProgramCall &call) : self(call) {}
+  explicit Run(const ProgramCall &call)
+      : self(call),
+        inputs(arena.take<tw_tensor>(call.input_count + call.output_count)),
+        outputs(inputs ? inputs + call.input_count : nullptr) {}
 
   bool read_input(PyObject *value, tw_tensor *tensor) {
     if (PyArray_CheckExact(value)) return read_ndarray(as_ndarray(value), 0, tensor, arena);
@@ -47,9 +52,7 @@ struct Run {
   }
 
   bool read_arguments(PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    inputs = arena.take<tw_tensor>(self.input_count + self.output_count);
     if (!inputs || count > self.input_count) return false;
-    outputs = inputs + self.input_count;
     for (Py_ssize_t i = 0; i < count; i++) {
       if (!read_input(args[i], &inputs[i])) return false;
     }
@@ -101,8 +104,9 @@ struct Run {
     return tuple;
   }
 
-  // No destructor that touches Python may be pending here: see release_gil in vectorcall.cpp.
-  tw_status write_outputs() const {
+  // Runs, and passes `results` on. No destructor that touches Python may be pending: see
+  // release_gil in vectorcall.cpp.
+  PyObject *finish(PyObject *results) const {
     PyThreadState *released = nullptr;
     tw_context context = self.context;
     context.user = static_cast<void *>(&released);
@@ -112,7 +116,9 @@ struct Run {
     const tw_status status = tw_program_run(self.program, inputs, self.input_count, outputs,
                                             self.output_count, &context);
     if (released) PyEval_RestoreThread(released);
-    return status;
+    if (status == TW_OK) return results;
+    Py_DECREF(results);
+    return raise_status(status);
   }
 };
 
@@ -126,12 +132,76 @@ PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObject *ke
   Run run(as_call(self));
   PyObject *results =
       run.read_arguments(args, PyVectorcall_NARGS(count), keywords) ? run.results() : nullptr;
-  if (!results) return PyErr_Occurred() ? nullptr : forward(self, args, count, keywords);
-  const tw_status status = run.write_outputs();
-  if (status == TW_OK) return results;
-  Py_DECREF(results);
-  return raise_status(status);
+  if (results) return run.finish(results);
+  return PyErr_Occurred() ? nullptr : forward(self, args, count, keywords);
 }
+
+// ---- A session's repeated run
+
+bool is_alike(const tw_tensor &a, const tw_tensor &b) {
+  return a.dtype == b.dtype && a.ndim == b.ndim && std::equal(a.shape, a.shape + a.ndim, b.shape);
+}
+
+// `given` is None, or a list or tuple; `wanted` is a tuple.
+bool are_same_names(PyObject *given, PyObject *wanted) {
+  if (!is_list(given)) return given == Py_None && !PyTuple_GET_SIZE(wanted);
+  const Items names(given);
+  return names.count() == PyTuple_GET_SIZE(wanted) &&
+         std::equal(names.begin(), names.begin() + names.count(), PySequence_Fast_ITEMS(wanted),
+                    [](PyObject *name, PyObject *other) {
+                      return !find_string(name, 1, [other](int) { return other; });
+                    });
+}
+
+// `steering` is a tuple of pairs, each a name and a row-major ndarray.
+bool steers_alike(Run &run, PyObject *feed, PyObject *steering) {
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(steering); i++) {
+    PyObject **pair = PySequence_Fast_ITEMS(PyTuple_GET_ITEM(steering, i));
+    const Owned value = look_up(feed, pair[0]);
+    const size_t bytes = static_cast<size_t>(PyArray_NBYTES(as_ndarray(pair[1])));
+    tw_tensor given, wanted;
+    if (!value || !run.read_input(value.get(), &given) || !run.read_input(pair[1], &wanted) ||
+        given.strides || given.byte_offset || !is_alike(given, wanted) ||
+        std::memcmp(given.data, wanted.data, bytes) != 0)
+      return false;
+  }
+  return true;
+}
+
+// Null, with no exception set, if the feed is not for this program.
+PyObject *run_feed(const ProgramCall &self, PyObject *feed, PyObject *steering) {
+  Run run(self);
+  PyObject **held = run.arena.take<PyObject *>(self.input_count);  // the dict may change meanwhile
+  bool fits = run.inputs && held && steers_alike(run, feed, steering);
+  int64_t count = 0;
+  for (; fits && count < self.input_count; count++) {
+    held[count] = look_up(feed, PyTuple_GET_ITEM(self.keywords, count + 1)).release();
+    fits = held[count] && run.read_input(held[count], &run.inputs[count]) &&
+           is_alike(run.inputs[count], tw_program_input(self.program, count));
+  }
+  PyObject *results =
+      fits ? make_list(self.output_count, [&run](int64_t i) { return run.new_output(i); })
+           : nullptr;
+  if (results) results = run.finish(results);
+  while (count) Py_XDECREF(held[--count]);
+  return results;
+}
+
+PyObject *run_recent(PyObject *, PyObject *const *args, Py_ssize_t) {
+  PyObject *recent = args[0], *output_names = args[1], *feed = args[2];
+  for (Py_ssize_t i = 0; PyDict_CheckExact(feed) && i < PyTuple_GET_SIZE(recent); i++) {
+    PyObject **fields = PySequence_Fast_ITEMS(PyTuple_GET_ITEM(recent, i));
+    const ProgramCall &self = as_call(fields[0]);
+    if (PyDict_GET_SIZE(feed) != self.input_count + PyTuple_GET_SIZE(fields[2]) ||
+        !are_same_names(output_names, fields[1]))
+      continue;
+    PyObject *results = run_feed(self, feed, fields[2]);
+    if (results || PyErr_Occurred()) return results;
+  }
+  Py_RETURN_NONE;
+}
+
+// ---- The class
 
 PyObject *create(PyTypeObject *type, PyObject *args, PyObject *) {
   unsigned long long address;
@@ -164,7 +234,7 @@ void destroy(PyObject *object) {
 
 }  // namespace
 
-PyObject *make_program_call_type() {
+bool add_program_call(PyObject *module) {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(ProgramCall, entry), READONLY, nullptr}, {}};
   PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void *>(create)},
@@ -174,7 +244,13 @@ PyObject *make_program_call_type() {
                          {}};
   PyType_Spec spec = {"pkg.ffi._pybind11.ProgramCall", sizeof(ProgramCall), 0,
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL, slots};
-  return PyType_FromSpec(&spec);
+  static PyMethodDef functions[] = {
+      {"run_recent", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(run_recent)),
+       METH_FASTCALL, nullptr},
+      {}};
+  const Owned type(PyType_FromSpec(&spec));
+  return type && !PyModule_AddObjectRef(module, "ProgramCall", type.get()) &&
+         !PyModule_AddFunctions(module, functions);
 }
 
 }  // namespace twinops

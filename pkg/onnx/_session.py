@@ -1,15 +1,14 @@
 """onnxruntime's `InferenceSession`, over a bounded set of programs."""
 
 import copy
-import dataclasses
 import itertools
-import operator
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from pkg import ffi
 from pkg._arrays.convert import is_array
 from pkg._library.program import Field, LoadedProgram
 from pkg._program import Program
@@ -28,9 +27,16 @@ MOST_WORKSPACE_BYTES = 256 << 20  # of all programs together; the newest stays w
 # With more programs than this for the same shapes, a steering input is more like a frame counter
 # than a mode, and an If on it runs both branches.
 _MOST_FROZEN_BRANCHES = 8
+_MOST_RECENT = 4  # that the compiled binding tries before Python looks one up
 
 Feed = Mapping[str, Any]
 Arrays = dict[str, NDArray[Any]]
+
+_run_recent: Callable[..., list[NDArray[Any]] | None] = lambda *_: None  # noqa: E731
+if ffi.bind().name == "pybind11":
+    from pkg.ffi._pybind11 import run_recent
+
+    _run_recent = run_recent
 
 
 class NodeArg(NamedTuple):
@@ -48,21 +54,18 @@ class _Key(NamedTuple):
     steering: tuple[tuple[str, bytes], ...]  # the inputs that decided a shape or a branch
 
 
-@dataclasses.dataclass(slots=True)
-class _Variant:
+class _Variant(NamedTuple):
+    """One of a session's programs. csrc/python/program.cpp reads the first three fields."""
+
     program: Program
-    pick_inputs: Callable[[Feed], Sequence[Any]]
+    outputs: tuple[str, ...]  # as they were asked for, so empty for all
+    steering: tuple[tuple[str, NDArray[Any]], ...]
     workspace_bytes: int
-    last_used: int = 0
+    last_used: list[int]  # one number, which changes
 
 
-def _picker(names: Sequence[str]) -> Callable[[Feed], Sequence[Any]]:
-    if len(names) > 1:
-        return operator.itemgetter(*names)
-    if not names:
-        return lambda feed: ()
-    (name,) = names
-    return lambda feed: (feed[name],)
+def _key(layout: Hashable, steering: Sequence[str], arrays: Arrays) -> _Key:
+    return _Key(layout, tuple([(n, arrays[n].tobytes()) for n in steering if n in arrays]))
 
 
 def _describe(declared: Sequence[Declared]) -> list[NodeArg]:
@@ -92,7 +95,7 @@ class InferenceSession:
         # These three are replaced and never changed, so that neither threads nor forks need a lock.
         self._variants: dict[_Key, _Variant] = {}
         self._steering_names: frozenset[tuple[str, ...]] = frozenset()
-        self._last_run: tuple[Any, ...] = (None, None, None, -1, ())
+        self._recent: tuple[_Variant, ...] = ()  # the last used first
         self._clock = itertools.count(1)
 
     def run(
@@ -104,31 +107,21 @@ class InferenceSession:
         """New arrays for those outputs, or for all of them if there are no names."""
         if run_options is not None and not isinstance(run_options, RunOptions):
             raise TypeError(f"run: run_options must be our RunOptions, got {run_options!r}")
-        # Most runs are like the last, and that program checks shapes and dtypes faster than we can.
-        program, pick_inputs, names, count, steering = self._last_run
-        try:
-            if len(input_feed) == count and output_names == names:
-                for name, data, dtype, shape in steering:
-                    value = input_feed[name]
-                    if value.tobytes() != data or value.dtype != dtype or value.shape != shape:
-                        break
-                else:
-                    return [*program(*pick_inputs(input_feed))]
-        except (AttributeError, KeyError, TypeError, ValueError):
-            pass
-        return self._find_and_run(output_names, input_feed)
+        return _run_recent(self._recent, output_names, input_feed) or self._find_and_run(
+            output_names, input_feed
+        )
 
     def _find_and_run(self, output_names: Sequence[str] | None, feed: Feed) -> list[NDArray[Any]]:
         if isinstance(output_names, str):
             raise TypeError(f"run: output_names must be a list or None, got {output_names!r}")
         arrays, outputs = self._as_arrays(feed), () if output_names is None else (*output_names,)
         layout = outputs, frozenset([(name, a.shape, a.dtype) for name, a in arrays.items()])
-        key, variant = self._find(layout, arrays) or self._record(layout, arrays, outputs)
-        variant.last_used = next(self._clock)
-        steering = [(n, data, arrays[n].dtype, arrays[n].shape) for n, data in key.steering]
-        names = copy.copy(output_names)
-        self._last_run = variant.program, variant.pick_inputs, names, len(arrays), steering
-        return [*variant.program(*variant.pick_inputs(arrays))]
+        variant = self._find(layout, arrays) or self._record(layout, arrays, outputs)
+        variant.last_used[0] = next(self._clock)
+        if not self._recent or self._recent[0] is not variant:
+            others = [other for other in self._recent if other is not variant]
+            self._recent = (variant, *others[: _MOST_RECENT - 1])
+        return [*variant.program(*[arrays[spec.name] for spec in variant.program.inputs])]
 
     def _as_arrays(self, feed: Feed) -> Arrays:
         if not isinstance(feed, Mapping):
@@ -142,40 +135,31 @@ class InferenceSession:
                 arrays[name] = plain_input("run", name, value, self._dtypes[name])
         return arrays
 
-    @staticmethod
-    def _key(layout: Hashable, steering: Sequence[str], arrays: Arrays) -> _Key:
-        return _Key(layout, tuple([(n, arrays[n].tobytes()) for n in steering if n in arrays]))
-
-    def _find(self, layout: Hashable, arrays: Arrays) -> tuple[_Key, _Variant] | None:
+    def _find(self, layout: Hashable, arrays: Arrays) -> _Variant | None:
         for steering in self._steering_names:
-            if variant := self._variants.get(key := self._key(layout, steering, arrays)):
-                return key, variant
+            if variant := self._variants.get(_key(layout, steering, arrays)):
+                return variant
         return None
 
-    def _record(
-        self, layout: Hashable, arrays: Arrays, outputs: Sequence[str]
-    ) -> tuple[_Key, _Variant]:
-        frozen = sum(key.layout == layout for key in self._variants)
-        recording = self._model.record(
-            arrays, outputs or None, select=frozen >= _MOST_FROZEN_BRANCHES
-        )
+    def _record(self, layout: Hashable, arrays: Arrays, outputs: tuple[str, ...]) -> _Variant:
+        select = sum(key.layout == layout for key in self._variants) >= _MOST_FROZEN_BRANCHES
+        recording = self._model.record(arrays, outputs or None, select=select)
         loaded = LoadedProgram(recording.file, threads=self._threads)
-        variant = _Variant(
-            Program._of(loaded), _picker(recording.inputs), loaded.number(Field.WORKSPACE_BYTES)
-        )
-        key = self._key(layout, recording.steering, arrays)
+        steering = tuple((name, arrays[name].copy()) for name in recording.steering)
+        size = loaded.number(Field.WORKSPACE_BYTES)
+        variant = _Variant(Program._of(loaded), outputs, steering, size, [0])
         self._steering_names |= {recording.steering}
-        self._keep(key, variant)
-        return key, variant
+        self._keep(_key(layout, recording.steering, arrays), variant)
+        return variant
 
     def _keep(self, key: _Key, variant: _Variant) -> None:
         """Adds one, and as many of the most recently used as the limits allow."""
         kept, room = {key: variant}, MOST_WORKSPACE_BYTES - variant.workspace_bytes
-        for old_key, old in sorted(self._variants.items(), key=lambda item: -item[1].last_used):
+        for old_key, old in sorted(self._variants.items(), key=lambda item: -item[1].last_used[0]):
             if len(kept) < MOST_PROGRAMS and old.workspace_bytes <= room and old_key != key:
                 kept[old_key] = old
                 room -= old.workspace_bytes
-        self._variants = kept
+        self._variants, self._recent = kept, ()
 
     def get_inputs(self) -> list[NodeArg]:
         return _describe(self._model.inputs)

@@ -7,11 +7,12 @@ import numpy
 import onnx.parser
 import pytest
 
+import pkg
 import pkg.onnx as ort
 from pkg._library.program import live_programs
 from pkg.onnx import _session
 from pkg.onnx._model import Model
-from tests.helpers import python_frames, random_array, run_python
+from tests.helpers import memory_in_use, python_frames, random_array, run_python
 
 STEERED = """
     <ir_version: 9, opset_import: ["": 18], producer_name: "me", metadata_props: ["key": "value"]>
@@ -74,9 +75,13 @@ def test_each_shape_and_branch_is_recorded_once(session, recordings):
     assert len(recordings) == 5
 
 
+@pytest.mark.skipif(pkg.bind().name != "pybind11", reason="only that binding is compiled")
 def test_a_repeated_run_enters_no_other_python(session):
     feed = {"rate": USUAL, "x": random_array((1, 2))}
-    assert python_frames(lambda: session.run(["y"], feed)) == ["run"]
+    other = {"x": random_array((2, 2)), "rate": numpy.int64(8000)}
+    runs = [(["y"], feed), (None, feed), (("y",), other)]
+    session.run(*runs[1]), session.run(*runs[2]), session.run(*runs[0])
+    assert python_frames(lambda: [session.run(*run) for run in runs]) == ["run"] * 3
 
 
 def test_outputs_come_as_they_are_asked_for(session):
@@ -208,33 +213,32 @@ def test_other_options_raise():
         ort.InferenceSession(model_bytes(), ["CPUExecutionProvider"])
 
 
-def test_a_session_keeps_to_its_threads():
+def test_a_session_keeps_to_its_threads_and_needs_no_compiled_call():
     script = f"""
         import os, numpy, pkg.onnx as ort
         def threads_started(limit):
             session = ort.InferenceSession({model_bytes()!r}, ort.SessionOptions(limit))
             before = len(os.listdir("/proc/self/task"))
-            session.run(None, {{"x": numpy.ones((10**6, 2), "f4"), "rate": 16000}})
+            for _ in range(2):
+                (y,) = session.run(["y"], {{"x": numpy.ones((10**6, 2), "f4"), "rate": 1}})
+                assert (y == 2).all()
             return len(os.listdir("/proc/self/task")) - before
         assert [*map(threads_started, (1, 2, 0))] == [0, 1, 1]
     """
-    run_python(script, TWINOPS_NUM_THREADS="3")
+    run_python(script, TWINOPS_NUM_THREADS="3", TWINOPS_FFI="cffi")
 
 
 @pytest.mark.usual_allocator
-def test_frames_and_shapes_grow_no_memory():
-    script = f"""
-        import numpy, pkg.onnx as ort
-        from tests.helpers import memory_in_use
-        session, rate = ort.InferenceSession({model_bytes()!r}), numpy.array(16000)
-        def work(batches, frames):
-            for batch in batches:
-                session.run(None, {{"x": numpy.ones((batch, 2), "f4"), "rate": rate}})
-            feed = {{"x": numpy.ones((1, 2), "f4"), "rate": rate}}
-            for _ in range(frames): session.run(None, feed)
-            return memory_in_use()
-        before = work(range(300, 400), 100)
-        heap, blocks = numpy.subtract(work(range(400, 100, -1), 200_000), before)
-        assert heap < 100_000 and blocks < 200, (heap, blocks)
-    """
-    run_python(script)
+def test_frames_and_shapes_grow_no_memory(session, monkeypatch):
+    monkeypatch.setattr(_session, "MOST_PROGRAMS", 4)
+
+    def work(rounds, frames):
+        for batch in [*range(1, 11)] * rounds:  # too many to keep, so each is recorded anew
+            check_run(session, batch)
+        for _ in range(frames):
+            session.run(None, {"x": X.copy(), "rate": USUAL.copy()})
+        return memory_in_use()
+
+    before = work(2, 100)
+    heap, blocks = numpy.subtract(work(10, 50_000), before)
+    assert heap < 50_000 and blocks < 100
