@@ -15,7 +15,15 @@ _PEERS = {
     "mkl": ("main", [*_TEST_TOOLS, "mkl"]),
     "neighbours": (
         "main",
-        [*_TEST_TOOLS, "torch==2.13.0", "jax", "ml_dtypes", "dask[distributed]"],
+        [
+            *_TEST_TOOLS,
+            "torch==2.13.0",
+            "jax",
+            "ml_dtypes",
+            "dask[distributed]",
+            "onnxruntime",
+            "onnx",
+        ],
     ),
     "rivals": ("rivals", ["numpy", "cffi", "pybind11", "nanobind", "cython", "apache-tvm-ffi"]),
     "mxnet": ("mxnet", ["numpy==1.23.5", "mxnet==2.0.0b1"]),

@@ -1,5 +1,6 @@
 """Run by a free-threaded Python: threads that share all that they may get what one thread gets."""
 
+import functools
 import random
 import sys
 import threading
@@ -23,6 +24,11 @@ def change_lists(stop):
             row[:] = [float("1.5") for _ in range(40 * size)]
 
 
+@functools.cache
+def shared_program(binding):
+    return binding.npx.compile(lambda x: numpy.maximum(x.reshape(1, 64) @ WEIGHT.T, 9), X)
+
+
 def make_calls(binding):
     np, npx = binding.np, binding.npx
     plan = npx.prepare(npx.fully_connected, weight=WEIGHT)
@@ -39,6 +45,8 @@ def make_calls(binding):
         lambda n: npx.vjp(npx.dropout, X, p=0.5, seed=n)[0],
         lambda n: npx.dropout(X, p=0.5),  # not in training, whatever other threads are
         lambda n: plan(X + n),
+        lambda n: shared_program(binding)(X + n),
+        lambda n: pkg.Program.from_bytes(shared_program(binding).to_bytes())(x=(X + n).tolist()),
         lambda n: npx.prepare(npx.fully_connected, weight=WEIGHT + n)(X),
         lambda n: numpy.array(error_of(lambda: np.split(X, n + 1))),
     ]

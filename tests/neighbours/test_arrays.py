@@ -87,3 +87,23 @@ def test_plans_travel_to_dasks_worker_processes():
     products = [blocks.map_blocks(plan, chunks=(4, 3), meta=x[:0]) for plan in plans]
     for product in dask.compute(*products, scheduler="processes", num_workers=2):
         numpy.testing.assert_allclose(product, x @ weight.T, atol=1e-5)
+
+
+def test_programs_travel_to_dasks_worker_processes():
+    x, weight = random_array((8, 5)), random_array((5, 3))
+    program = pkg.npx.compile(lambda block: numpy.tanh(block @ weight), x[:4])
+    blocks = dask.array.from_array(x, chunks=(4, 5)).map_blocks(program, chunks=(4, 3), meta=x[:0])
+    result = blocks.compute(scheduler="processes", num_workers=2)
+    numpy.testing.assert_allclose(result, numpy.tanh(x @ weight), atol=1e-5)
+
+
+def test_a_program_takes_other_libraries_arrays(binding):
+    import jax.numpy
+
+    x = random_array((2, 3))
+    program, out = binding.npx.compile(lambda a, b: a - 2 * b, x, x), torch.zeros(3, 2).T
+    assert_identical(program(torch.from_numpy(x), jax.numpy.asarray(x)), -x)
+    version = out._version
+    assert program(torch.from_numpy(x.T.copy()).T, x, out=out) is out
+    assert_identical(out.numpy(), -x)
+    assert out._version > version

@@ -14,6 +14,8 @@ import numpy
 import pytest
 
 import pkg
+from pkg._arrays.device_array import Fields, wrap
+from pkg._library.dtypes import FLOAT32
 from pkg._library.program import live_programs
 from pkg._recording import record
 from tests.helpers import LAYOUTS, assert_identical, python_frames, random_array, run_python
@@ -205,6 +207,14 @@ def test_a_wrong_out_is_named_and_changes_nothing(program, rest, error, message)
     with pytest.raises(error, match=message):
         program(X, H, N, out=(first, *rest))
     assert not first.any()
+
+
+def test_gpu_arrays_are_refused_by_name(program):
+    on_gpu = wrap(Fields(4096, 1, FLOAT32, (2, 4), (4, 1), True), None)  # which nothing may read
+    with pytest.raises(ValueError, match="input 'h' is on cuda:1, but programs run on the CPU"):
+        program(X, on_gpu, N)
+    with pytest.raises(ValueError, match="out is on cuda:1"):
+        program(X, H, N, out=(H.copy(), on_gpu))
 
 
 def test_the_compiled_call_enters_no_python():
