@@ -1,11 +1,14 @@
 # The benchmarks' targets.
-.PHONY: bench bench-peers bench-against bench-ops bench-programs bench-rivals bench-threads
+.PHONY: bench bench-peers bench-models bench-against bench-ops bench-programs bench-rivals bench-threads
 
 bench: build ## Time each calling convention, in about a minute; ARGS="-k split" narrows it
 	$(BIN)/python -m pytest -q bench/conventions --benchmark-quiet $(ARGS)
 
 bench-peers: build ## Time the same work beside PyTorch, onnxruntime, MKL and MXNet
 	$(BIN)/python -m bench.peers $(ARGS)
+
+bench-models: build ## Time four real models beside onnxruntime; ARGS="my.onnx" adds one
+	$(BIN)/python -m bench.models $(ARGS)
 
 bench-against: build ## Time every workload in turn with another built checkout: ARGS=../old
 	$(BIN)/python -m bench.against $(ARGS)

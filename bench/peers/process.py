@@ -4,6 +4,9 @@ import json
 import os
 import signal
 import subprocess
+import sys
+import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +28,21 @@ class WorkerError(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, python: Path, library: str, threads: int, checkout: Path = ROOT) -> None:
+    def __init__(
+        self,
+        python: Path,
+        library: str,
+        threads: int,
+        checkout: Path = ROOT,
+        module: str = "bench.peers.worker",
+    ) -> None:
         limits = dict.fromkeys(
             ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)
         )
         if os.environ.get("TWINOPS_ISA") == "avx2":
             limits.update(_HELD_TO_AVX2)
         self._process = subprocess.Popen(
-            [python, "-m", "bench.peers.worker", library, str(threads)],
+            [python, "-m", module, library, str(threads)],
             cwd=checkout,
             env={**os.environ, **limits},
             stdin=subprocess.PIPE,
@@ -57,3 +67,18 @@ class WorkerProcess:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+
+
+def serve(make_worker: Callable[[], Any]) -> None:
+    """The worker's side: reads a JSON request a line, and answers each with one of its methods."""
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # what a library prints must not pass for an answer
+    worker = None
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        try:
+            worker = worker or make_worker()
+            answer = {"value": getattr(worker, method)(*arguments)}
+        except Exception:
+            answer = {"error": traceback.format_exc(limit=-1)}
+        print(json.dumps(answer), file=answers)

@@ -1,10 +1,7 @@
-"""One library in a process of its own. It reads a JSON request a line, and answers each."""
+"""One library in a process of its own."""
 
-import json
-import os
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +9,7 @@ import numpy
 
 from bench.common import make_arrays, python_timer, round_timer
 from bench.peers.libraries import LOADERS, Library
+from bench.peers.process import serve
 from bench.workloads import Code
 
 
@@ -66,19 +64,5 @@ class Worker:
         self._rounds.clear()
 
 
-def main(library_name: str, threads: str) -> None:
-    answers = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # what a library prints must not pass for an answer
-    worker = None
-    for line in sys.stdin:
-        method, *arguments = json.loads(line)
-        try:
-            worker = worker or Worker(LOADERS[library_name](int(threads)))
-            answer = {"value": getattr(worker, method)(*arguments)}
-        except Exception:
-            answer = {"error": traceback.format_exc(limit=-1)}
-        print(json.dumps(answer), file=answers)
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    serve(lambda: Worker(LOADERS[sys.argv[1]](int(sys.argv[2]))))
