@@ -13,7 +13,7 @@ C_SOURCES = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cp
 .PHONY: help build test test-c test-sanitized test-python test-large test-peers lint tidy format generate \
   test-embedding test-install test-neighbours test-emulated-cpus test-races \
   build-sanitized build-fuzzer fuzz test-fuzz \
-  install clean
+  install wheel clean
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F':.*## ' '{printf "  make %-19s %s\n", $$1, $$2}'
@@ -150,6 +150,13 @@ install: ## Install the C library under PREFIX; needs only a C compiler and CMak
 	cmake -S . -B build/install -DCMAKE_INSTALL_LIBDIR=lib $(CMAKE_ARGS)
 	cmake --build build/install --parallel $(CORES)
 	cmake --install build/install --prefix "$(abspath $(PREFIX))"
+
+wheel: ## Build a manylinux wheel for PYTHON, without CUDA, into dist/
+	$(PYTHON) -m venv --clear build/wheel
+	build/wheel/bin/pip install --quiet auditwheel patchelf
+	build/wheel/bin/pip wheel --no-deps --wheel-dir build/wheel . \
+	  --config-settings=cmake.define.TWINOPS_CUDA=OFF
+	PATH="$(abspath build/wheel/bin):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 clean: ## Remove what was built, but not the virtual environments
 	rm -rf build dist pkg/lib pkg/include pkg/ffi/*.so

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from bench.wheels import model_path
 from tests.helpers import ROOT, shell
 
 SMOKE = """
@@ -17,7 +18,11 @@ from pkg import np, npx
 assert np.split(np.arange(4), 2)[1].tolist() == [2, 3]
 y = npx.rnn(np.ones((2, 1, 1)), np.ones(4), mode="rnn_relu", state_size=1, num_layers=1)
 assert y.ravel().tolist() == [3, 6]
-import pkg; pkg.show_config()
+import importlib.util, pkg
+assert not importlib.util.find_spec("onnx")
+speech, state = pkg.Program.load("silero.tw")(np.zeros((1, 576)), np.zeros((2, 1, 128)))
+assert 0 < speech < 0.1 and state.any()
+pkg.show_config()
 """
 
 
@@ -53,6 +58,11 @@ def hiding_nvcc(folder):
 
 
 def check_installation(venv, folder):
+    """Of the package with its extra `onnx`, which is removed once a model has been converted."""
+    convert = f"{venv}/bin/twinops-convert {model_path('silero')} silero.tw --fix sr=16000"
+    shell(f"{convert} --shape input=1,576 --shape state=2,1,128", folder)
+    shell(f"{venv}/bin/pip uninstall --yes onnx")
+    assert "twinops[onnx]" in shell(f"! {convert} 2>&1", folder)
     (folder / "smoke.py").write_text(SMOKE)
     shown = shell(f"{venv}/bin/python smoke.py", folder, PYTHONPATH="")
     rows = dict(line.split()[:2] for line in shown.splitlines())
@@ -61,6 +71,7 @@ def check_installation(venv, folder):
     heading, split, *others = shell(f"{venv}/bin/twinops-bench", folder).splitlines()
     assert heading.split()[-4:] == ["ctypes", "cffi", "pybind11", "NumPy"]
     assert (len(split.split()), len(others)) == (5, 5)
+    assert "The slowest steps" in shell(f"{venv}/bin/twinops-bench silero.tw", folder)
     flags = f"$({venv}/bin/twinops-config --cflags --libs)"
     assert (
         shell(f"cc {ROOT}/examples/c/first_call.c {flags} && ./a.out", folder)
@@ -84,22 +95,23 @@ def test_the_sdist_has_only_sources(sdist):
     ]
 
 
-def test_a_wheel_from_the_sdist_on_the_oldest_python_and_numpy_without_nvcc(sdist, tmp_path):
-    venv = tmp_path / "venv"
+def test_make_wheel_from_the_sdist_on_the_oldest_python_and_numpy(sdist, tmp_path):
+    venv, source = tmp_path / "venv", tmp_path / "source"
     shell(f"{PYTHONS[0]} -m venv {venv}")
-    shell(
-        f"{venv}/bin/pip wheel --no-deps --no-cache-dir {sdist}",
-        tmp_path,
-        **hiding_nvcc(tmp_path / "path"),
-    )
-    (wheel,) = tmp_path.glob("*.whl")
+    shell(f"mkdir {source} && tar -xf {sdist} -C {source} --strip-components=1")
+    shell(f"make wheel PYTHON={PYTHONS[0]}", source, MAKEFLAGS="")
+    wheel = Path(shutil.move(*source.glob("dist/*.whl"), tmp_path))
+    shutil.rmtree(source)
+    assert "manylinux" in wheel.name
     with zipfile.ZipFile(wheel) as archive:
         assert sum(item.file_size for item in archive.infolist()) <= 5_000_000
         assert {"pkg/py.typed", "pkg/np/__init__.pyi"} <= set(archive.namelist())
     audit = " ".join(shell(f"{sys.executable} -m auditwheel show {wheel}").split())
     assert 'is consistent with the following platform tag: "manylinux' in audit
 
-    shell(f"{venv}/bin/pip install '{wheel}[sparse,bfloat16]' 'numpy==1.26.*' pytest hypothesis")
+    shell(
+        f"{venv}/bin/pip install '{wheel}[sparse,bfloat16,onnx]' 'numpy==1.26.*' pytest hypothesis"
+    )
     check_installation(venv, tmp_path)
     for folder in ("tests", "examples", "docs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
@@ -114,7 +126,9 @@ def test_a_wheel_from_the_sdist_on_the_oldest_python_and_numpy_without_nvcc(sdis
 def test_from_git_on_the_newest_python(tmp_path):
     venv = tmp_path / "venv"
     shell(f"{PYTHONS[-1]} -m venv {venv}")
-    shell(f"{venv}/bin/pip install --no-cache-dir {UNOPTIMISED} git+file://{ROOT}")
+    shell(
+        f"{venv}/bin/pip install --no-cache-dir {UNOPTIMISED} 'twinops[onnx] @ git+file://{ROOT}'"
+    )
     check_installation(venv, tmp_path)
     # Started in a clone, Python finds the unbuilt source first.
     shell(f"git clone --quiet {ROOT} clone", tmp_path)
@@ -131,9 +145,11 @@ def free_threaded(sdist, tmp_path_factory):
     if not FREE_THREADED:
         pytest.skip("needs python3.14t")
     venv = tmp_path_factory.mktemp("free-threaded") / "venv"
-    quickly = f"-Ccmake.define.TWINOPS_CUDA=OFF {UNOPTIMISED}"
     shell(f"{FREE_THREADED} -m venv {venv}")
-    shell(f"{venv}/bin/pip install --no-cache-dir {quickly} '{sdist}[bfloat16]'")
+    without_nvcc = hiding_nvcc(venv.parent / "path")
+    shell(
+        f"{venv}/bin/pip install --no-cache-dir {UNOPTIMISED} '{sdist}[bfloat16]'", **without_nvcc
+    )
     return venv / "bin" / "python"
 
 
