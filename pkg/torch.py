@@ -201,7 +201,7 @@ class _Operator:
 
     def forward(self, ctx: Any, options: Values, *tensors: Any) -> Any:
         op, values, saved, known = self.op, options.copy(), {}, {}
-        read = read_by_backward(op, options.get("pool_type"))
+        read = read_by_backward(op, options)
         if op.updated and self._updates(options):
             read = read.difference(op.updated)  # so that the next batch may change them
         for name, tensor in zip(self.inputs, tensors, strict=True):

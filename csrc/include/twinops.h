@@ -1001,14 +1001,14 @@ tw_status tw_relu(const tw_elementwise_params *params, const tw_tensor *data, co
                   const tw_context *context);
 tw_status tw_sigmoid(const tw_elementwise_params *params, const tw_tensor *data,
                      const tw_tensor *out, const tw_context *context);
-/* Each gradient in this section reads the forward run's `data`. A NULL `output_grad` means zeros.
- */
+/* A NULL `output_grad` means zeros, here and below. */
 tw_status tw_relu_backward(const tw_elementwise_params *params, const tw_tensor *data,
                            const tw_tensor *output_grad, const tw_tensor *data_grad,
                            const tw_context *context);
+/* It reads the forward run's `output`, and only the shape and dtype of `data`. */
 tw_status tw_sigmoid_backward(const tw_elementwise_params *params, const tw_tensor *data,
-                              const tw_tensor *output_grad, const tw_tensor *data_grad,
-                              const tw_context *context);
+                              const tw_tensor *output, const tw_tensor *output_grad,
+                              const tw_tensor *data_grad, const tw_context *context);
 
 enum {
   TW_ACT_RELU = 0,
@@ -1028,9 +1028,11 @@ typedef struct tw_activation_params {
 void tw_activation_params_init(tw_activation_params *params, size_t size);
 tw_status tw_activation(const tw_activation_params *params, const tw_tensor *data,
                         const tw_tensor *out, const tw_context *context);
+/* For TW_ACT_SIGMOID and TW_ACT_TANH it reads the elements of the forward run's `output`. For the
+ * others it reads those of `data`, and `output` may be NULL. */
 tw_status tw_activation_backward(const tw_activation_params *params, const tw_tensor *data,
-                                 const tw_tensor *output_grad, const tw_tensor *data_grad,
-                                 const tw_context *context);
+                                 const tw_tensor *output, const tw_tensor *output_grad,
+                                 const tw_tensor *data_grad, const tw_context *context);
 
 enum {
   TW_LEAKY_LEAKY = 0,

@@ -6,23 +6,8 @@
 
 // ---- The sigmoid's relatives
 
-// ln(1 + x) for x from 0 to 1, by the series of 2 atanh(x / (2 + x)).
-TWI_SHARED vreal twi_log1p_of_fraction(vreal x) {
-  const vreal twice = x / v_fma(x, v_constant(0.5), v_constant(1)), square = twice * twice / 4;
-  vreal sum = v_constant(1.0 / BY_WIDTH(13, 31));
-  UNROLLED for (int n = BY_WIDTH(11, 29); n > 1; n -= 2) sum =
-      v_fma(sum, square, v_constant(1.0 / n));
-  return v_fma(twice * square, sum, twice);
-}
-
 TWI_SHARED vreal twi_softrelu(vreal x) {
   return v_max(v_constant(0), x) + twi_log1p_of_fraction(twi_exp_nonpositive(-twi_fabs(x)));
-}
-
-// From the input, since the output has rounded to 1 long before this is 0.
-TWI_SHARED vreal twi_sigmoid_derivative(vreal x) {
-  const vreal power = twi_exp_nonpositive(-twi_fabs(x));
-  return power / ((1 + power) * (1 + power));
 }
 
 TWI_SHARED vreal twi_softsign(vreal x) {

@@ -1,8 +1,6 @@
 // NumPy's elementwise functions, for every back end. Valid as C and as C++.
 #pragma once
 
-#include <math.h>
-
 #include "base/cast.h"
 
 // clang-format off
@@ -35,34 +33,53 @@ typedef struct twi_formula {
 // ---- For SIMD vectors and CUDA scalars alike: X(function, inputs, an expression in a and b).
 // The names in the expressions are those of math/formulas.h and math/functions.h.
 
-#define TWI_REAL_FORMULAS(X)                       \
-  X(NEGATIVE, 1, -a)                               \
-  X(ABSOLUTE, 1, twi_fabs(a))                      \
-  X(SIGN, 1, twi_sign(a))                          \
-  X(SQUARE, 1, (a * a))                            \
-  X(SQRT, 1, v_sqrt(a))                            \
-  X(RECIPROCAL, 1, 1 / a)                          \
-  X(EXP, 1, twi_exp(a))                            \
-  X(EXPM1, 1, twi_expm1(a))                        \
-  X(LOG, 1, twi_log(a))                            \
-  X(LOG1P, 1, twi_log1p(a))                        \
-  X(SIN, 1, twi_sin(a))                            \
-  X(COS, 1, twi_cos(a))                            \
-  X(TAN, 1, twi_sin(a) / twi_cos(a))               \
-  X(TANH, 1, twi_tanh(a))                          \
-  X(ERF, 1, twi_erf(a))                            \
-  X(FLOOR, 1, twi_floor(a))                        \
-  X(CEIL, 1, -twi_floor(-a))                       \
-  X(RINT, 1, twi_rint(a))                          \
-  X(TRUNC, 1, twi_trunc(a))                        \
-  X(ADD, 2, a + b)                                 \
-  X(SUBTRACT, 2, a - b)                            \
-  X(MULTIPLY, 2, (a * b))                          \
-  X(DIVIDE, 2, a / b)                              \
-  X(MAXIMUM, 2, twi_unless_nan(a, v_max(a, b), a)) \
-  X(MINIMUM, 2, twi_unless_nan(a, v_min(a, b), a)) \
-  X(FMAX, 2, twi_unless_nan(b, v_max(a, b), a))    \
-  X(FMIN, 2, twi_unless_nan(b, v_min(a, b), a))    \
+#define TWI_REAL_FORMULAS(X)                             \
+  X(NEGATIVE, 1, -a)                                     \
+  X(ABSOLUTE, 1, twi_fabs(a))                            \
+  X(SIGN, 1, twi_sign(a))                                \
+  X(SQUARE, 1, (a * a))                                  \
+  X(SQRT, 1, v_sqrt(a))                                  \
+  X(RECIPROCAL, 1, 1 / a)                                \
+  X(EXP, 1, twi_exp(a))                                  \
+  X(EXPM1, 1, twi_expm1(a))                              \
+  X(LOG, 1, twi_log(a))                                  \
+  X(LOG1P, 1, twi_log1p(a))                              \
+  X(EXP2, 1, twi_exp2(a))                                \
+  X(LOG2, 1, twi_log2(a))                                \
+  X(LOG10, 1, twi_log10(a))                              \
+  X(CBRT, 1, twi_cbrt(a))                                \
+  X(SIN, 1, twi_sin_or_cos(a, 0))                        \
+  X(COS, 1, twi_sin_or_cos(a, 1))                        \
+  X(TAN, 1, twi_sin_or_cos(a, 0) / twi_sin_or_cos(a, 1)) \
+  X(ARCSIN, 1, twi_arctan2(a, twi_other_leg(a)))         \
+  X(ARCCOS, 1, twi_arctan2(twi_other_leg(a), a))         \
+  X(ARCTAN, 1, twi_arctan2(a, v_constant(1)))            \
+  X(SINH, 1, twi_sinh(a))                                \
+  X(COSH, 1, twi_cosh(a))                                \
+  X(ARCSINH, 1, twi_arcsinh(a))                          \
+  X(ARCCOSH, 1, twi_arccosh(a))                          \
+  X(ARCTANH, 1, twi_arctanh(a))                          \
+  X(TANH, 1, twi_tanh(a))                                \
+  X(ERF, 1, twi_erf(a))                                  \
+  X(FLOOR, 1, twi_floor(a))                              \
+  X(CEIL, 1, -twi_floor(-a))                             \
+  X(RINT, 1, twi_rint(a))                                \
+  X(TRUNC, 1, twi_trunc(a))                              \
+  X(ADD, 2, a + b)                                       \
+  X(SUBTRACT, 2, a - b)                                  \
+  X(MULTIPLY, 2, (a * b))                                \
+  X(DIVIDE, 2, a / b)                                    \
+  X(MAXIMUM, 2, twi_unless_nan(a, v_max(a, b), a))       \
+  X(MINIMUM, 2, twi_unless_nan(a, v_min(a, b), a))       \
+  X(FMAX, 2, twi_unless_nan(b, v_max(a, b), a))          \
+  X(FMIN, 2, twi_unless_nan(b, v_min(a, b), a))          \
+  X(FLOOR_DIVIDE, 2, twi_floor_divide(a, b))             \
+  X(REMAINDER, 2, twi_remainder(a, b))                   \
+  X(FMOD, 2, twi_fmod(a, b))                             \
+  X(POWER, 2, twi_power(a, b))                           \
+  X(ARCTAN2, 2, twi_arctan2(a, b))                       \
+  X(HYPOT, 2, twi_hypot(a, b))                           \
+  X(LOGADDEXP, 2, twi_logaddexp(a, b))                   \
   X(COPYSIGN, 2, twi_copysign(a, b))
 
 // These hold for integers too.
@@ -153,44 +170,5 @@ TWI_SHARED uint64_t twi_integer_function(twi_function function, twi_any_integer 
     case TWI_FN_REMAINDER:
     case TWI_FN_FMOD: return twi_divide_integers(function, a, b);
     default: return twi_wrapping_function(function, (uint64_t)a, (uint64_t)b);
-  }
-}
-
-// ---- One float at a time, through the C library
-
-// Python's division. Each step is rounded to `dtype`, as a large quotient shows that in NumPy.
-TWI_SHARED double twi_divide_reals(twi_function function, double a, double b, tw_dtype dtype) {
-  const double rest = fmod(a, b);
-  const bool steps_down = rest != 0 && (rest < 0) != (b < 0);
-  if (function == TWI_FN_FMOD) return rest;
-  if (function == TWI_FN_REMAINDER)
-    return rest == 0 ? copysign(0.0, b) : rest + (steps_down ? b : 0);
-  const double quotient = dtype == TW_FLOAT64 ? (a - rest) / b - steps_down
-                                              : (float)(a - rest) / (float)b - (float)steps_down;
-  if (b == 0) return a / b;
-  if (quotient == 0) return copysign(0.0, a / b);
-  return floor(quotient) + (quotient - floor(quotient) > 0.5);
-}
-
-// The functions of floats that are in none of the lists above.
-TWI_SHARED double twi_library_function(twi_function function, double a, double b, tw_dtype dtype) {
-  switch (function) {
-    case TWI_FN_CBRT: return cbrt(a);
-    case TWI_FN_EXP2: return exp2(a);
-    case TWI_FN_LOG2: return log2(a);
-    case TWI_FN_LOG10: return log10(a);
-    case TWI_FN_ARCSIN: return asin(a);
-    case TWI_FN_ARCCOS: return acos(a);
-    case TWI_FN_ARCTAN: return atan(a);
-    case TWI_FN_SINH: return sinh(a);
-    case TWI_FN_COSH: return cosh(a);
-    case TWI_FN_ARCSINH: return asinh(a);
-    case TWI_FN_ARCCOSH: return acosh(a);
-    case TWI_FN_ARCTANH: return atanh(a);
-    case TWI_FN_POWER: return pow(a, b);
-    case TWI_FN_ARCTAN2: return atan2(a, b);
-    case TWI_FN_HYPOT: return hypot(a, b);
-    case TWI_FN_LOGADDEXP: return (a > b ? a : b) + log1p(a == b ? 1 : exp(-fabs(a - b)));
-    default: return twi_divide_reals(function, a, b, dtype);
   }
 }

@@ -7,7 +7,7 @@
 namespace twinops {
 namespace {
 
-enum { DATA, GAMMA };
+enum { DATA, GAMMA, OUTPUT = GAMMA };
 
 // The formulas' operands, after the target. Going forward there is no head.
 enum { VALUE = 1, HEAD, SLOPES };
@@ -36,7 +36,8 @@ struct SlopeGradient {
 template <typename real>
 void apply(Run &run, const Job &job, const twi_array &head) {
   const twi_activating &state = state_of<twi_activating>(job);
-  const twi_array &data = job.inputs[DATA];
+  const bool reads_output = twi_is_present(&head) && twi_gradient_reads_output(state.type);
+  const twi_array &data = job.inputs[reads_output ? OUTPUT : DATA];
   const bool is_prelu = state.type == TWI_ACT_PRELU;
   map(run, Activation<real>{is_prelu ? TWI_ACT_LEAKY : state.type, static_cast<real>(state.slope)},
       {job.outputs[0], data, head,

@@ -16,7 +16,7 @@ struct OfReals {
     switch (function) {
       TWI_REAL_FORMULAS(TWI_FUNCTION_CASE)
       TWI_REAL_TESTS(TWI_FUNCTION_CASE)
-      default: return static_cast<real>(twi_library_function(function, a, b, kDtypeOf<real>));
+      default: return a;
     }
   }
 };

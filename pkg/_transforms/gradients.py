@@ -41,7 +41,7 @@ def _run_split(call: Call, op: Op, values: Values) -> tuple[Any, Back]:
 def _run_and_save(gradient: Gradient, values: Values) -> tuple[Any, Back]:
     """`back` keeps copies of what it reads, and only the shapes of the other arrays."""
     call, op = gradient.call, gradient.op
-    out, req, read = values["out"], values["req"], read_by_backward(op, values.get("pool_type"))
+    out, req, read = values["out"], values["req"], read_by_backward(op, values)
     reqs = plain_reqs(op, out, req)
     shapes = {name: array for name, array in without_copies(op, values).items() if name not in read}
     forward = call.plain(op, values | shapes)
@@ -137,7 +137,7 @@ def _specialise(gradient: Gradient, general: Forward) -> Forward:
         made = result if type(result) is tuple else (result,)
         if has_record:
             known["record"], made = made[-1], made[:-1]
-        read = read_by_backward(op, values.get("pool_type"))
+        read = read_by_backward(op, values)
         for name in takes.intersection(arrays):
             array = values[name]
             known[name] = array.copy() if name in read else stand_in(array.shape, array.dtype)

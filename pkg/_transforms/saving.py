@@ -6,7 +6,9 @@ from typing import Any
 import numpy
 
 from pkg._library.dtypes import to_dtype
-from pkg._library.table import OPS, Op
+from pkg._library.table import OPS, Op, Values
+
+_DATA, _OUTPUT = frozenset({"data"}), frozenset({"output"})
 
 
 @functools.cache
@@ -14,11 +16,17 @@ def _inputs_with_data(op: Op) -> frozenset[str]:
     return frozenset(arg.name for arg in OPS[op.backward].inputs if not arg.shape_only)
 
 
-def read_by_backward(op: Op, pool_type: Any) -> frozenset[str]:
+def _is_among(value: Any, choices: tuple[str, ...]) -> bool:
+    return isinstance(value, str) and value in choices
+
+
+def read_by_backward(op: Op, options: Values) -> frozenset[str]:
     """The names of the forward arrays whose elements the gradient depends on."""
-    # The table cannot say that of the pooling types only 'lp' reads the data and the result.
-    if op.name == "pooling" and not (isinstance(pool_type, str) and pool_type == "lp"):
+    # The table cannot say that it depends on an option.
+    if op.name == "pooling" and not _is_among(options.get("pool_type"), ("lp",)):
         return frozenset()
+    if op.name == "activation":
+        return _OUTPUT if _is_among(options.get("act_type"), ("sigmoid", "tanh")) else _DATA
     return _inputs_with_data(op)
 
 

@@ -2,7 +2,7 @@
 #include "call/infer.h"
 #include "ops/activation/state.h"
 
-enum { DATA, GAMMA };
+enum { DATA, GAMMA, OUTPUT = GAMMA };
 
 _Static_assert(TWI_ACT_LEAKY == TW_ACT_MISH + 1 && TWI_ACT_PRELU == TWI_ACT_LEAKY + TW_LEAKY_PRELU,
                "TWI_ACTIVATIONS must follow twinops.h");
@@ -21,6 +21,11 @@ static tw_status add_output(twi_call *call, int32_t type, double slope, tw_dtype
   state->slope = slope;
   twi_add_output(call, dtype, data->ndim, data->shape);
   if (call->op->backward) return TW_OK;
+  if (twi_gradient_reads_output(type)) {
+    if (!twi_is_present(&call->inputs[OUTPUT])) return TWI_MISSING(call, "output");
+    TWI_TRY(twi_check_shape(call, OUTPUT, data->shape, data->ndim));
+    twi_take_as(call, DATA, TW_NO_DTYPE);
+  }
   return twi_check_shape(call, call->op->input_count - 1, data->shape, data->ndim);
 }
 
@@ -98,6 +103,9 @@ static bool describe(const twi_step *step, twi_map *map) {
 
 #define DATA_INPUT(flags) TWI_INPUT(data, flags, "The input.")
 #define HEAD(flags) TWI_HEAD(output_grad, flags)
+#define OUTPUT_INPUT                                                   \
+  TWI_OPTIONAL_INPUT(output, TW_ARG_ANY_STRIDES | TW_ARG_KEEP_DOUBLES, \
+                     "The forward result, for 'sigmoid' and 'tanh'.")
 #define ACT_TYPE                                                             \
   TWI_PARAM(tw_activation_params, act_type, ENUM, "relu", "Which function.", \
             .choices = "relu sigmoid log_sigmoid tanh softrelu softsign mish")
@@ -113,11 +121,13 @@ static bool describe(const twi_step *step, twi_map *map) {
 
 #define STRIDED_DATA DATA_INPUT(TW_ARG_ANY_STRIDES)
 static const twi_arg plain_args[] = {STRIDED_DATA, TWI_OUT_AND_REQ};
-static const twi_arg plain_backward_args[] = {STRIDED_DATA, HEAD(TW_ARG_ANY_STRIDES),
-                                              TWI_OUT_AND_REQ};
+static const twi_arg relu_backward_args[] = {STRIDED_DATA, HEAD(TW_ARG_ANY_STRIDES),
+                                             TWI_OUT_AND_REQ};
+static const twi_arg sigmoid_backward_args[] = {DATA_INPUT(TW_ARG_SHAPE_ONLY), OUTPUT_INPUT,
+                                                HEAD(TW_ARG_ANY_STRIDES), TWI_OUT_AND_REQ};
 static const twi_arg activation_args[] = {STRIDED_DATA, ACT_TYPE, TWI_OUT_AND_REQ};
-static const twi_arg activation_backward_args[] = {STRIDED_DATA, HEAD(TW_ARG_ANY_STRIDES), ACT_TYPE,
-                                                   TWI_OUT_AND_REQ};
+static const twi_arg activation_backward_args[] = {
+    STRIDED_DATA, OUTPUT_INPUT, HEAD(TW_ARG_ANY_STRIDES), ACT_TYPE, TWI_OUT_AND_REQ};
 static const twi_arg leaky_args[] = {STRIDED_DATA, GAMMA_INPUT, LEAKY_OPTIONS};
 static const twi_arg leaky_backward_args[] = {DATA_INPUT(0), GAMMA_INPUT, HEAD(0), LEAKY_OPTIONS};
 
@@ -132,13 +142,13 @@ static const twi_arg leaky_backward_args[] = {DATA_INPUT(0), GAMMA_INPUT, HEAD(0
   .cpu_real = TWI_REAL_KERNELS(twi_cpu_activation_backward), .abilities = ABILITIES, \
   .gpu = "activation_backward"
 
-tw_op twi_op_relu_backward = {
-    BACKWARD(relu, tw_elementwise_params, plain_backward_args, infer_relu), .outputs = "data"};
+tw_op twi_op_relu_backward = {BACKWARD(relu, tw_elementwise_params, relu_backward_args, infer_relu),
+                              .outputs = "data"};
 tw_op twi_op_relu = {FORWARD(relu, tw_elementwise_params, plain_args, infer_relu),
                      .help = "Compute `max(data, 0)`. NaN stays NaN, and the gradient at 0 is 0."};
 
 tw_op twi_op_sigmoid_backward = {
-    BACKWARD(sigmoid, tw_elementwise_params, plain_backward_args, infer_sigmoid),
+    BACKWARD(sigmoid, tw_elementwise_params, sigmoid_backward_args, infer_sigmoid),
     .outputs = "data"};
 tw_op twi_op_sigmoid = {FORWARD(sigmoid, tw_elementwise_params, plain_args, infer_sigmoid),
                         .help = "Compute `1 / (1 + exp(-data))`."};

@@ -8,9 +8,9 @@
 // slopes.
 #define TWI_ACTIVATIONS(X)                                                   \
   X(RELU, twi_relu(x), twi_relu_backward(x, head))                           \
-  X(SIGMOID, twi_sigmoid(x), twi_sigmoid_derivative(x) * head)               \
+  X(SIGMOID, twi_sigmoid(x), twi_sigmoid_backward(x, head))                  \
   X(LOG_SIGMOID, -twi_softrelu(-x), twi_sigmoid(-x) * head)                  \
-  X(TANH, twi_tanh(x), 4 * twi_sigmoid_derivative(x + x) * head)             \
+  X(TANH, twi_tanh(x), twi_tanh_backward(x, head))                           \
   X(SOFTRELU, twi_softrelu(x), twi_sigmoid(x) * head)                        \
   X(SOFTSIGN, twi_softsign(x), twi_softsign_derivative(x) * head)            \
   X(MISH, twi_mish(x), twi_mish_derivative(x) * head)                        \
@@ -22,6 +22,11 @@
 
 #define TWI_ACTIVATION_ID(name, ...) TWI_ACT_##name,
 enum { TWI_ACTIVATIONS(TWI_ACTIVATION_ID) TWI_ACT_PRELU };
+
+// The gradients of these two take the forward result as `x`, which spares them an exponential.
+TWI_INLINE bool twi_gradient_reads_output(int32_t type) {
+  return type == TWI_ACT_SIGMOID || type == TWI_ACT_TANH;
+}
 
 typedef struct twi_activating {
   int32_t type;    // a TWI_ACT_

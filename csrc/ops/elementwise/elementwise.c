@@ -88,11 +88,7 @@ static void choose_loop(twi_call *call, tw_dtype dtype) {
   chosen->loop = dtype == TW_BOOL
                      ? TWI_KERNEL(call->team.isa, twi_logic_loop)(function, dtype)
                      : TWI_REAL_KERNEL(call->team.isa, width, twi_vector_loop)(function, dtype);
-  if (chosen->loop) return;
-  chosen->loop = twi_is_float(dtype) ? twi_library_loop : twi_integer_loop;
-  int64_t count = 0;
-  twi_count_elements(call->specs[0].shape, call->specs[0].ndim, TW_BOOL, &count);
-  call->step.work = twi_mul_saturated(count, 40);
+  if (!chosen->loop) chosen->loop = twi_integer_loop;
 }
 
 TWI_INLINE bool is_logic(twi_function function) {

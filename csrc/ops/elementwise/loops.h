@@ -10,8 +10,8 @@ typedef twi_map_fn *twi_loop_finder(twi_function function, tw_dtype dtype);
 TWI_DECLARE_REAL_KERNEL(twi_loop_finder, twi_vector_loop);  // for dtypes as wide as that float
 TWI_DECLARE_KERNEL(twi_loop_finder, twi_logic_loop);
 
-// For all the rest, an element at a time.
-twi_map_fn twi_integer_loop, twi_library_loop;
+// For the other functions of integers, an element at a time.
+twi_map_fn twi_integer_loop;
 
 // The kernel of any operator whose `map` describes it.
 twi_kernel twi_run_map;

@@ -17,7 +17,7 @@ INPUTS = {
     **dict.fromkeys(TWO_INPUTS.split(), ("x1", "x2")),
     "where": ("condition", "x", "y"),
 }
-# Their last bits depend on the C library, and on whether multiplying and adding are fused.
+# Their last bits depend on whether multiplying and adding are fused.
 ROUNDED = """cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh
 tanh arcsinh arccosh arctanh erf power arctan2 hypot logaddexp"""
 

@@ -13,7 +13,7 @@ from tests.ops.elementwise.cases import INPUTS, ROUNDED, in_numpy, refused_by
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 UFUNCS = [name for name in INPUTS if name != "where"]
-MOST_ULPS = {"tan": 6}  # otherwise 4
+MOST_ULPS = {"tan": 6, "power": 1.5}  # otherwise 4
 
 
 @functools.cache
@@ -51,7 +51,8 @@ def assert_as_in_numpy(name, result, operands):
     expected = exact.astype(result.dtype)
     is_plain = numpy.isfinite(expected) & (exact != 0)
     assert_identical(result[~is_plain], expected[~is_plain])
-    ulp = numpy.spacing(numpy.minimum(abs(expected), numpy.finfo(result.dtype).max * 0.75))
+    least = name == "logaddexp"  # whose terms may cancel
+    ulp = numpy.spacing(abs(expected).clip(least, numpy.finfo(result.dtype).max * 0.75))
     ulps = (abs(result - exact) / ulp)[is_plain]
     assert ulps.max(initial=0) <= (0.51 if result.dtype == "float16" else MOST_ULPS.get(name, 4))
 
@@ -71,8 +72,6 @@ def test_floats_of_every_size(invoke, isa, name):
         operands = (rng.normal(size=shape) * 10 ** rng.uniform(-digits, digits, shape)).astype(
             dtype
         )
-        if name == "logaddexp":  # whose error is not relative to a result near zero
-            operands = abs(operands)
         assert_as_in_numpy(name, invoke(f"_{name}", *operands), operands)
 
 
@@ -129,14 +128,37 @@ def test_any_byte_but_zero_is_true(invoke, isa):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_results_that_a_float_holds_are_exact(invoke, isa, dtype):
-    n = numpy.arange(11, dtype=dtype)
-    powers = {base: numpy.array([base**i for i in range(11)], dtype) for base in (2, -3, 10)}
-    for base, expected in powers.items():
-        assert_identical(invoke("_power", numpy.array(base, dtype), n), expected)
-    assert_identical(invoke("_exp2", n), powers[2])
-    assert_identical(invoke("_log2", powers[2]), n)
-    assert_identical(invoke("_log10", powers[10]), n)
-    assert_identical(invoke("_hypot", 3 * n, 4 * n), 5 * n)
+    limit = 2 ** (numpy.finfo(dtype).nmant + 1)
+    triples = [(a, b, a**b) for a in range(-60, 2000) for b in range(34) if abs(a) ** b < limit]
+    bases, exponents, powers = numpy.array(triples, dtype).T
+    assert_identical(invoke("_power", bases, exponents), powers)
+    for name, picked, expected in [
+        ("_cbrt", exponents == 3, bases),
+        ("_log2", bases == 2, exponents),
+        ("_log10", bases == 10, exponents),
+    ]:
+        assert_identical(invoke(name, powers[picked]), expected[picked])
+    n = numpy.arange(-149, 128)
+    assert_identical(invoke("_exp2", n.astype(dtype)), numpy.ldexp(1.0, n).astype(dtype))
+    assert_identical(invoke("_hypot", 3 * bases, 4 * bases), 5 * abs(bases))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["power", "exp2", "sinh", "cosh", "expm1"])
+def test_results_from_underflow_to_overflow(invoke, isa, name, dtype):
+    logarithms = numpy.linspace(-1.2, 1.01, 2001) * float(numpy.log(numpy.finfo(dtype).max))
+    bases = numpy.random.default_rng(0).uniform(0.5, 2, logarithms.shape)
+    special = {"power": [bases, logarithms / numpy.log(bases)], "exp2": [logarithms * 1.443]}
+    operands = numpy.array(special.get(name, [logarithms]), dtype)
+    assert_as_in_numpy(name, invoke(f"_{name}", *operands), operands)
+
+
+@pytest.mark.parametrize("name", ["floor_divide", "remainder", "fmod"])
+def test_quotients_that_are_nearly_whole(invoke, isa, name):
+    for dtype, top in itertools.product(["float32", "float64"], [1e3, 2**23, 1e17]):
+        b = random_array(1001, dtype)
+        a = b * (random_array(1001, dtype, 1) * top).round()
+        assert_as_in_numpy(name, invoke(f"_{name}", a, b), [a, b])
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])

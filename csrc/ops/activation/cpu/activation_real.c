@@ -5,7 +5,7 @@
 #include "math/activations.h"
 #include "ops/activation/state.h"
 
-enum { DATA, GAMMA };
+enum { DATA, GAMMA, OUTPUT = GAMMA };
 
 // The rows are the result, `x`, and going backward `head`.
 #define DEFINE_LOOP(name, inputs, ...)                                     \
@@ -56,7 +56,8 @@ tw_status FOR_REAL(twi_cpu_activation)(twi_run *run) {
 // The gradient of gamma comes first, as that of the data may overwrite the head.
 tw_status FOR_REAL(twi_cpu_activation_backward)(twi_run *run) {
   const twi_activating *state = TWI_STATE_OF(run, twi_activating);
-  const twi_array *data = &run->inputs[DATA], *head = &run->inputs[run->step->op->input_count - 1];
+  const twi_array *data = &run->inputs[twi_gradient_reads_output(state->type) ? OUTPUT : DATA];
+  const twi_array *head = &run->inputs[run->step->op->input_count - 1];
   twi_array arrays[4] = {run->outputs[0], *data, *head};
   if (state->type == TWI_ACT_PRELU) {
     arrays[3] = twi_along_channels(state, run->inputs[GAMMA], data);
