@@ -92,3 +92,16 @@ TWI_SHARED vreal twi_gelu_derivative(vreal x) {
   const vreal below = v_fma(start * (real)-0.3989422804014327, bell, twi_normal_tail(start));
   return v_where(x > 0, 1 - below, below);
 }
+
+// ---- Gates, for programs. Each is x times a factor, so -inf gives NaN as the spelled-out form
+// does.
+
+TWI_SHARED vreal twi_hard_swish(vreal x) {
+  return x * (v_min(v_constant(6), v_max(v_constant(0), x + 3)) * (real)(1.0 / 6));
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u).
+TWI_SHARED vreal twi_gelu_tanh(vreal x) {
+  const double scale = 2 * 0.7978845608028654;
+  return x * twi_sigmoid(x * v_fma(x * x, v_constant(scale * 0.044715), v_constant(scale)));
+}

@@ -11,6 +11,7 @@ typedef enum twi_function {
   TWI_FN_ARCTAN, TWI_FN_SINH, TWI_FN_COSH, TWI_FN_TANH, TWI_FN_ARCSINH, TWI_FN_ARCCOSH,
   TWI_FN_ARCTANH, TWI_FN_ERF, TWI_FN_FLOOR, TWI_FN_CEIL, TWI_FN_RINT, TWI_FN_TRUNC, TWI_FN_ISNAN,
   TWI_FN_ISINF, TWI_FN_ISFINITE, TWI_FN_SIGNBIT, TWI_FN_LOGICAL_NOT, TWI_FN_INVERT,
+  TWI_FN_SILU, TWI_FN_HARD_SWISH, TWI_FN_GELU_TANH,
 
   TWI_FN_ADD, TWI_FN_SUBTRACT, TWI_FN_MULTIPLY, TWI_FN_DIVIDE, TWI_FN_FLOOR_DIVIDE,
   TWI_FN_REMAINDER, TWI_FN_FMOD, TWI_FN_POWER, TWI_FN_MAXIMUM, TWI_FN_MINIMUM, TWI_FN_FMAX,
@@ -31,7 +32,7 @@ typedef struct twi_formula {
 } twi_formula;
 
 // ---- For SIMD vectors and CUDA scalars alike: X(function, inputs, an expression in a and b).
-// The names in the expressions are those of math/formulas.h and math/functions.h.
+// The names in the expressions are those of formulas.h, functions.h and activations.h.
 
 #define TWI_REAL_FORMULAS(X)                             \
   X(NEGATIVE, 1, -a)                                     \
@@ -61,6 +62,9 @@ typedef struct twi_formula {
   X(ARCTANH, 1, twi_arctanh(a))                          \
   X(TANH, 1, twi_tanh(a))                                \
   X(ERF, 1, twi_erf(a))                                  \
+  X(SILU, 1, twi_sigmoid(a) * a)                         \
+  X(HARD_SWISH, 1, twi_hard_swish(a))                    \
+  X(GELU_TANH, 1, twi_gelu_tanh(a))                      \
   X(FLOOR, 1, twi_floor(a))                              \
   X(CEIL, 1, -twi_floor(-a))                             \
   X(RINT, 1, twi_rint(a))                                \

@@ -224,6 +224,11 @@ TWI_DEFINE_OP(signbit, TWI_FN_SIGNBIT, one, TESTS_FLOATS, "Whether the sign of x
 TWI_DEFINE_OP(logical_not, TWI_FN_LOGICAL_NOT, one, AS_BOOLS, "not x.", "_npi_logical_not");
 TWI_DEFINE_OP(invert, TWI_FN_INVERT, one, NO_FLOATS, "~x.", "_npi_bitwise_not");
 
+// Activations that model files spell out in several steps.
+TWI_DEFINE_OP(silu, TWI_FN_SILU, one, AS_FLOATS, "x * sigmoid(x).", NULL);
+TWI_DEFINE_OP(hard_swish, TWI_FN_HARD_SWISH, one, AS_FLOATS, "x * clip(x / 6 + 0.5, 0, 1).", NULL);
+TWI_DEFINE_OP(gelu_tanh, TWI_FN_GELU_TANH, one, AS_FLOATS, "GELU, approximated by tanh.", NULL);
+
 TWI_DEFINE_OP(add, TWI_FN_ADD, two, 0, "x1 + x2.", "_npi_add");
 TWI_DEFINE_OP(subtract, TWI_FN_SUBTRACT, two, NO_BOOLS, "x1 - x2.", "_npi_subtract");
 TWI_DEFINE_OP(multiply, TWI_FN_MULTIPLY, two, 0, "x1 * x2.", "_npi_multiply");

@@ -4,11 +4,12 @@ import math
 
 import numpy
 
+from tests.ops.activation.cases import sigmoid
 from tests.ops.case import nameless, values
 
 ONE_INPUT = """negative absolute sign square sqrt cbrt reciprocal exp exp2 expm1 log log2 log10
 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh erf floor ceil rint
-trunc isnan isinf isfinite signbit logical_not invert"""
+trunc isnan isinf isfinite signbit logical_not invert silu hard_swish gelu_tanh"""
 TWO_INPUTS = """add subtract multiply divide floor_divide remainder fmod power maximum minimum fmax
 fmin arctan2 hypot copysign logaddexp equal not_equal less less_equal greater greater_equal
 logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor left_shift right_shift"""
@@ -19,12 +20,15 @@ INPUTS = {
 }
 # Their last bits depend on whether multiplying and adding are fused.
 ROUNDED = """cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh
-tanh arcsinh arccosh arctanh erf power arctan2 hypot logaddexp"""
+tanh arcsinh arccosh arctanh erf power arctan2 hypot logaddexp silu hard_swish gelu_tanh"""
 
 
-def erf(x):
-    exact = numpy.vectorize(math.erf, otypes=[float])(x.astype(float))
-    return exact.astype(numpy.sqrt(x).dtype)
+NOT_IN_NUMPY = {
+    "erf": numpy.vectorize(math.erf, otypes=[float]),
+    "silu": lambda x: x * sigmoid(x),
+    "hard_swish": lambda x: x * numpy.clip((x + 3) / 6, 0, 1),
+    "gelu_tanh": lambda x: x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+}
 
 
 def reciprocal(x):
@@ -34,7 +38,9 @@ def reciprocal(x):
 
 
 def in_numpy(name):
-    return {"erf": erf, "reciprocal": reciprocal}.get(name) or getattr(numpy, name)
+    if name in NOT_IN_NUMPY:
+        return lambda x: NOT_IN_NUMPY[name](x.astype(float)).astype(numpy.sqrt(x).dtype)
+    return reciprocal if name == "reciprocal" else getattr(numpy, name)
 
 
 def refused_by(name):

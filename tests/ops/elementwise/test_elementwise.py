@@ -51,7 +51,7 @@ def assert_as_in_numpy(name, result, operands):
     expected = exact.astype(result.dtype)
     is_plain = numpy.isfinite(expected) & (exact != 0)
     assert_identical(result[~is_plain], expected[~is_plain])
-    least = name == "logaddexp"  # whose terms may cancel
+    least = name in ("logaddexp", "silu", "gelu_tanh")  # whose small results have fewer digits
     ulp = numpy.spacing(abs(expected).clip(least, numpy.finfo(result.dtype).max * 0.75))
     ulps = (abs(result - exact) / ulp)[is_plain]
     assert ulps.max(initial=0) <= (0.51 if result.dtype == "float16" else MOST_ULPS.get(name, 4))

@@ -1,7 +1,7 @@
 // The loops that take a vector at a time: of floats, and of the integers of the same width.
 #include "cpu/formulas.h"
 #include "cpu/simd_bools.h"
-#include "math/functions.h"
+#include "math/activations.h"
 #include "ops/elementwise/loops.h"
 
 #if REAL_BITS == 32
