@@ -105,9 +105,9 @@ TWI_INLINE int64_t twi_packed_bytes(const twi_factor *factor, int64_t element_by
                            twi_padded_row_bytes(factor->groups, factor->columns, element_bytes));
 }
 
-// The faster form for a product of this size, if both factors are contiguous along the inner axis.
-TWI_INLINE twi_factor_form twi_form_for(int64_t rows, int64_t columns) {
-  return twi_min(rows, columns) <= TWI_FEW ? TWI_DOTS : TWI_STRIDED;
+// Whether a right factor has too few columns for tiles, and enough terms for dot products.
+TWI_INLINE bool twi_is_narrow(int64_t inner, int64_t columns) {
+  return columns <= TWI_FEW && inner > 4 * columns;
 }
 
 // The time of a product, in about quarter nanoseconds. Few rows wait for memory, and cost as four.

@@ -4,41 +4,13 @@
 // as a tree. All kernels keep that order, so strides change no bit.
 #pragma once
 
+#include "cpu/dots.h"
 #include "cpu/matmul_pack.h"
-
-enum { DOT_BLOCK_INNER = 256 * LANES };
-
-// The dot products of `x` with 1 to LANES contiguous columns, in as many lanes.
-TWI_INLINE vreal dot_columns(const real *x, const real *right, int64_t stride, int64_t columns,
-                             int64_t inner) {
-  enum { AT_ONCE = LANES < 8 ? LANES : 8 };  // more pointers would not fit in the registers
-  const int64_t whole = inner & -LANES;
-  vreal sums[LANES];
-  UNROLLED for (int first = 0; first < LANES; first += AT_ONCE) {
-    const real *from[AT_ONCE];
-    vreal *sum = sums + first;
-    UNROLLED for (int i = 0; i < AT_ONCE; i++) sum[i] = (vreal){0};
-    if (first && first >= columns) break;
-    UNROLLED for (int i = 0; i < AT_ONCE; i++) from[i] =
-        right + twi_min(first + i, columns - 1) * stride;
-    for (int64_t k = 0; k < whole; k += LANES) {
-      const vreal values = v_load(x + k);
-      UNROLLED for (int i = 0; i < AT_ONCE; i++) sum[i] =
-          v_fma(values, v_load(from[i] + k), sum[i]);
-    }
-    if (whole == inner) continue;
-    const vreal values = v_load_partial(x + whole, inner - whole);
-    UNROLLED for (int i = 0; i < AT_ONCE; i++) {
-      sum[i] = v_fma(values, v_load_partial(from[i] + whole, inner - whole), sum[i]);
-    }
-  }
-  return sum_each(sums);
-}
 
 // Apart, so that whole vectors do not pay for finding where the spare lanes read.
 static NOINLINE vreal dot_some_columns(const real *x, const real *right, int64_t stride,
                                        int64_t columns, int64_t inner) {
-  return dot_columns(x, right, stride, columns, inner);
+  return dot_columns(x, right, REAL_DTYPE, stride, columns, inner);
 }
 
 // For a right factor with contiguous columns. In all kernels, `left` has contiguous rows and
@@ -55,8 +27,9 @@ static NOINLINE void dots_down_columns(const twi_product *p, const part *s, cons
     for (int64_t row = 0; row < rows; row++) {
       const real *x = left + row * left_stride;
       const vreal dots =
-          count >= LANES ? dot_columns(x, right, factor.matrix.column_stride, LANES, inner)
-                         : dot_some_columns(x, right, factor.matrix.column_stride, count, inner);
+          count >= LANES
+              ? dot_columns(x, right, REAL_DTYPE, factor.matrix.column_stride, LANES, inner)
+              : dot_some_columns(x, right, factor.matrix.column_stride, count, inner);
       store_to(result, row, i, dots + load_from(addend, row, i, columns - i), columns - i);
     }
   }

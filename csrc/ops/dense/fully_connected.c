@@ -88,6 +88,22 @@ static tw_status measure(twi_call *call, int64_t *shape, int32_t *ndim) {
   return TW_OK;
 }
 
+// For few rows, making a float32 copy of the weight would take longer than the product.
+static void read_half_weight_in_place(twi_call *call) {
+  const twi_dense_layer *layer = TWI_STATE(call, twi_dense_layer);
+  const twi_array *weight = &call->inputs[WEIGHT];
+  if (!twi_is_half(weight->dtype) || weight->strides || !weight->count || twi_is_on_gpu(call) ||
+      layer->rows > TWI_FEW || layer->units <= TWI_FEW || layer->features > TWI_LONG_INNER) {
+    return;
+  }
+  call->abilities = call->strided_inputs = 0;
+  call->widens_halves = false;
+  call->step.output_dtypes[0] = TW_FLOAT32;
+  twi_take_as(call, X, TW_FLOAT32);
+  twi_take_as(call, WEIGHT, weight->dtype);
+  twi_take_as(call, BIAS, TW_FLOAT32);
+}
+
 static tw_status infer_forward(twi_call *call) {
   twi_dense_layer *layer = TWI_STATE(call, twi_dense_layer);
   int64_t shape[TW_MAX_NDIM];
@@ -95,10 +111,13 @@ static tw_status infer_forward(twi_call *call) {
   TWI_TRY(measure(call, shape, &ndim));
   twi_add_output(call, layer->dtype, ndim, shape);
   if (call->packed) twi_take_as(call, WEIGHT, TW_NO_DTYPE);
+  layer->uses_dots =
+      !call->packed && (layer->rows <= TWI_FEW || twi_is_narrow(layer->features, layer->units));
+  if (layer->uses_dots) read_half_weight_in_place(call);
   const bool is_x_transposed =
       (call->strided_inputs & 1u << X) && layer->strides[X].column_stride != 1;
   if (twi_product_wants_scratch(layer->rows, layer->features, layer->units, is_x_transposed) &&
-      twi_form_for(layer->rows, layer->units) != TWI_DOTS)
+      !layer->uses_dots)
     call->step.scratch_bytes = twi_product_scratch_bytes(call->team.threads, layer->features);
   return TW_OK;
 }
@@ -123,7 +142,9 @@ static tw_status pack_weight(twi_call *call, void **packed) {
   if (!twi_is_present(weight)) return TW_OK;
   TWI_TRY(check_weight(call));
   // Integers take the dtype of each call's x.
-  if (!twi_is_float(weight->dtype) || !weight->count || weight->shape[0] <= TWI_FEW) return TW_OK;
+  if (!twi_is_float(weight->dtype) || !weight->count ||
+      twi_is_narrow(weight->shape[1], weight->shape[0]))
+    return TW_OK;
   twi_factor factor = {twi_transposed(twi_row_major(weight->data, weight->shape[1])),
                        weight->shape[1], weight->shape[0], 1, TWI_STRIDED};
   *packed = twi_allocate(twi_packed_bytes(&factor, twi_dtype_size(weight->dtype)), call->op->name,

@@ -11,6 +11,7 @@ typedef struct twi_dense_layer {
   int64_t rows, features, units;
   twi_matrix strides[2];  // of x and of the weight, without data; set only if they are not dense
   tw_dtype dtype;
+  bool uses_dots;  // going forward, on the CPU
 } twi_dense_layer;
 
 // X or WEIGHT. An input that has been staged is dense, whatever its strides were.

@@ -21,7 +21,8 @@ typedef struct bound_product {
 // `has_columns` says whether the right factor is likely to be contiguous along the inner axis. It
 // must not follow from a caller's strides, which would then change the order of the sums.
 static twi_factor_form form_of(const twi_stack_product *p, bool has_columns) {
-  if (p->inner < 32) return TWI_STRIDED;
+  if (p->inner < 32)
+    return p->rows_sharing >= 32 && twi_is_narrow(p->inner, p->columns) ? TWI_DOTS : TWI_STRIDED;
   const bool is_large = twi_mul_saturated(p->inner, p->columns) > 1 << 18;
   const int64_t few_rows = has_columns ? TWI_FEW : is_large;
   return p->columns <= TWI_FEW || p->rows_sharing <= few_rows ? TWI_DOTS : TWI_STRIDED;

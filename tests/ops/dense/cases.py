@@ -2,7 +2,7 @@ import math
 
 import numpy
 
-from tests.ops.case import LAYER, Case, layer_dtype, values
+from tests.ops.case import LAYER, Case, layer_dtype, nameless, values
 
 
 def make(shape, dtype):
@@ -72,19 +72,20 @@ def batch_dot_dtype(keywords):
     return "float64" if "float64" in names else "float32"
 
 
-def matmul_dtype(keywords):
-    return numpy.result_type(keywords["a"], keywords["b"]).name
-
-
 def matmul(a, b):
-    return a.astype(float) @ b.astype(float) if "float" in matmul_dtype({"a": a, "b": b}) else a @ b
+    return (a @ b).astype(a.dtype if a.dtype == b.dtype else numpy.result_type(a, b))
 
 
-STACKS = LAYER | {"large": (131, 101)}
-BATCH_DOT = STACKS | {"result_dtype": batch_dot_dtype}
+STACKS = LAYER | {"result_dtype": batch_dot_dtype, "large": (131, 101)}
 CASES += [
-    Case("batch_dot", make_stacks, batch_dot, draw=draw_batch_dot, **BATCH_DOT),
-    Case(
-        "_matmul", make_stacks, matmul, draw=draw_matmul, **STACKS | {"result_dtype": matmul_dtype}
+    Case("batch_dot", make_stacks, batch_dot, draw=draw_batch_dot, **STACKS),
+    nameless(
+        "_matmul",
+        make_stacks,
+        matmul,
+        draw=draw_matmul,
+        large=(131, 101),
+        takes_0d=False,
+        exact=False,
     ),
 ]

@@ -120,6 +120,18 @@ def test_integer_weights_take_the_dtype_of_the_data(npx, dtype, units):
     assert_identical(back(x)["x"], numpy.ones((2, 1), dtype))
 
 
+@pytest.mark.parametrize("half", HALVES)
+@pytest.mark.cpu_only("the CPU reads half weights in place for a few rows")
+def test_half_weights_give_the_bits_of_their_float32_copy(isa, half):
+    pkg.set_num_threads(2)
+    for sizes in [(1, 5, 5), (4, 37, 19), (2, 4200, 70)]:
+        x, weight, bias, _ = make_arrays(*sizes)
+        weight = weight.astype(half)
+        for more in ([], [bias]):
+            expected = pkg.npx.fully_connected(x, weight.astype("float32"), *more)
+            assert_identical(pkg.npx.fully_connected(x, weight, *more), expected)
+
+
 def test_a_vector_is_told_that_it_has_no_batch_axis(npx):
     x, weight = numpy.ones(3), numpy.ones((5, 3))
     plan = npx.prepare(npx.fully_connected, weight=weight)

@@ -1,19 +1,19 @@
 """npx.batch_dot and the product that programs record for `@`."""
 
+import functools
 import itertools
 
 import numpy
 import pytest
 
-from pkg._library.table import OPS
 from tests.helpers import DTYPES, assert_identical, random_array
 from tests.ops.dense.cases import batch_dot
 from tests.ops.harness import assert_close, assert_same
 
 
 @pytest.fixture
-def matmul(binding):
-    return binding.function(OPS["_matmul"])
+def matmul(invoke):
+    return functools.partial(invoke, "_matmul")
 
 
 def test_matmul_promotes_and_wraps_as_numpy_does(matmul):
@@ -47,8 +47,10 @@ def test_matmul_of_vectors_empty_arrays_and_deep_batches(matmul, dtype):
 
 
 @pytest.mark.parametrize(
-    "sizes", [(3, 3, 3), (16, 16, 16), (1, 70, 37), (2, 33, 130), (37, 70, 1), (33, 8, 9)]
+    "sizes",
+    [(3, 3, 3), (16, 16, 16), (1, 70, 37), (2, 33, 130), (37, 70, 1), (33, 8, 9), (40, 9, 2)],
 )
+@pytest.mark.cpu_only("many calls, for the CPU's kernels")
 def test_the_order_of_the_axes_in_memory_changes_no_bit(matmul, isa, sizes):
     rows, inner, columns = sizes
     a, b = random_array((3, rows, inner)), random_array((3, inner, columns), seed=1)
