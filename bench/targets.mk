@@ -1,5 +1,5 @@
 # The benchmarks' targets.
-.PHONY: bench bench-peers bench-models bench-against bench-ops bench-programs bench-rivals bench-threads
+.PHONY: bench bench-peers bench-models bench-against bench-ops bench-programs bench-rivals bench-sweep bench-threads
 
 bench: build ## Time each calling convention, in about a minute; ARGS="-k split" narrows it
 	$(BIN)/python -m pytest -q bench/conventions --benchmark-quiet $(ARGS)
@@ -20,6 +20,11 @@ bench-programs: build ## Time recorded functions beside NumPy, jax.jit, TorchScr
 	$(BIN)/python -m bench.peers.environments neighbours onnxruntime
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS=1 \
 	  .peers/main/bin/python -m bench.programs $(ARGS)
+
+bench-sweep: build ## Draw ordinary calls, and list those that are slowest beside NumPy and PyTorch
+	$(BIN)/python -m bench.peers.environments neighbours
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS=1 \
+	  .peers/main/bin/python -m bench.sweep $(ARGS)
 
 bench-threads: build ## Time small calls on one thread and on two, for a free-threaded Python
 	$(BIN)/python -m bench.threads
