@@ -1,7 +1,7 @@
 """The functions that `make bench-programs` times, written as a user would.
 
-Each maker takes a `Library`, so that one text serves NumPy, JAX and PyTorch, and returns the function
-and its float32 arguments. The weights are the same for every library.
+Each maker takes a `Library`, so that one text serves NumPy, JAX and PyTorch. It returns the
+function and its float32 arguments. The weights are the same for every library.
 """
 
 import math
@@ -117,7 +117,7 @@ def voice_detector(library: Library) -> Made:
             *map(library.constant, (draw(filters, channels, width, scale=scale), draw(filters)))
         ]
 
-    basis, decoder = layer(258, 1, 256)[0], layer(1, 128, 1)
+    (basis, _), (last, offset) = layer(258, 1, 256), layer(1, 128, 1)
     sizes = (128, 129, 1), (64, 128, 2), (64, 64, 2), (128, 64, 1)
     encoder = [(*layer(filters, channels, 3), stride) for filters, channels, stride in sizes]
     lstm = library.lstm([draw(*shape, scale=0.1) for shape in [(512, 128)] * 2 + [(512,)] * 2])
@@ -128,7 +128,7 @@ def voice_detector(library: Library) -> Made:
         for weight, bias, stride in encoder:
             x = np.clip(library.convolution(x, weight, bias, stride, 1), 0, None)
         h, c = lstm(x.reshape(1, 1, 128), state[:1], state[1:])
-        logit = library.convolution(np.clip(h, 0, None).reshape(1, 128, 1), *decoder, 1, 0)
+        logit = library.convolution(np.clip(h, 0, None).reshape(1, 128, 1), last, offset, 1, 0)
         return 1 / (1 + np.exp(-logit[:, 0])), np.concatenate([h, c])
 
     return detect, [draw(1, 576), draw(2, 1, 128)]

@@ -44,6 +44,10 @@ def _example(name: str, value: Any) -> Any:
     """An ndarray, a NumPy scalar or a Python number."""
     subject = f"the example for {name!r}"
     refuse_gpu(subject, value)
+    if type(value) is bool:  # no placeholder can pass `flag is True`
+        raise TypeError(
+            f"compile: {subject} is a bool: give a numpy.bool_, or use functools.partial"
+        )
     if type(value) in NUMBERS or isinstance(value, numpy.generic):
         return value
     if not hasattr(value, "__dlpack__"):
@@ -61,7 +65,8 @@ def _form(example: Any) -> Form:
 
 def _strictly(function: Callable[..., _Result], *args: Any) -> _Result:
     """Raises a refusal even if it was caught, since the function then went another way."""
-    token = REFUSALS.set(refusals := [])
+    refusals: list[TypeError] = []
+    token = REFUSALS.set(refusals)
     try:
         result = function(*args)
     except Exception as error:
@@ -86,7 +91,7 @@ def _first_difference(first: Recording, second: Recording) -> TracebackType | No
     steps = [needed_steps(each.graph, each.outputs) for each in (first, second)]
     for old, new in itertools.zip_longest(*steps):
         if summary(old) != summary(new):
-            return (new or old).line  # type: ignore[union-attr]
+            return (new or old).line
     return steps[1][-1].line if steps[1] else None
 
 
@@ -115,7 +120,7 @@ def compile_function(
         if changed:
             raise refusal(
                 "the function did something else when it was called again, as with a random draw, "
-                "a clock, a counter or a constant that it changes. Pass what changes as an argument",
+                "a clock, a counter or a constant that it changes. Make that an argument",
                 _first_difference(first, changed[0]),
             )
 

@@ -8,7 +8,7 @@ from pkg._library.dtypes import to_dtype
 from pkg._recording import tensors
 from pkg._recording.errors import refusal
 from pkg._recording.operands import as_array, as_tensor, operand, read
-from pkg._recording.placeholder import Placeholder, lowers
+from pkg._recording.placeholder import Placeholder, lowers, lowers_each
 
 
 @lowers(numpy.copy)
@@ -51,16 +51,10 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **opt
     return numpy.full_like(options.pop("like"), fill_value, dtype, shape=shape, **options)
 
 
-def _filling(function: Any, function_like: Any) -> None:
-    def lowering(shape: Any, dtype: Any = None, order: str = "C", **options: Any) -> Any:
-        return function_like(options.pop("like"), numpy.dtype(dtype), shape=shape, **options)
-
-    lowers(function)(lowering)
-
-
-_filling(numpy.empty, numpy.empty_like)
-_filling(numpy.zeros, numpy.zeros_like)
-_filling(numpy.ones, numpy.ones_like)
+@lowers_each(numpy.empty, numpy.zeros, numpy.ones)
+def _fill(function: Any, shape: Any, dtype: Any = None, order: str = "C", **options: Any) -> Any:
+    function_like = getattr(numpy, f"{function.__name__}_like")
+    return function_like(options.pop("like"), numpy.dtype(dtype), shape=shape, **options)
 
 
 @lowers(numpy.array)

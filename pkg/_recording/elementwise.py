@@ -44,7 +44,7 @@ _COMPOSITES: dict[str, Function] = {
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
     "fabs": abs,
     "float_power": operator.pow,
-    "heaviside": lambda x, at_zero: where(x == 0, at_zero, numpy.maximum(numpy.sign(x), 0)),
+    "heaviside": lambda x, at_zero: numpy.where(x == 0, at_zero, numpy.maximum(numpy.sign(x), 0)),
     "logaddexp2": lambda x, y: numpy.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2),
     "vecdot": lambda x, y: (x[..., None, :] @ y[..., None])[..., 0, 0],
     "matvec": lambda x, y: (x @ y[..., None])[..., 0],

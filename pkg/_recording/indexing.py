@@ -68,7 +68,8 @@ def _parse(key: Any, sizes: Shape) -> _Key:
         raise IndexError(f"too many indices or ellipses for an array of shape {sizes}")
     ranges: list[range] = []
     shape: list[int] = []
-    arrays, advanced = {}, []
+    arrays: dict[int, Any] = {}
+    advanced = []  # the places of integers and arrays
     for place, item in enumerate(items if ellipses else [*items, ...]):
         axis = len(ranges)
         if item is None:

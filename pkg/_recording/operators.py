@@ -28,6 +28,7 @@ from pkg._recording.placeholder import Form, Placeholder, holds_placeholder
 from pkg._recording.shapes import pieces_of
 from pkg.ffi import slow_path
 from pkg.ffi.call import Call
+from pkg.ffi.numpy_options import choose
 from pkg.ffi.packed import print_values
 from pkg.ffi.values import plain_reqs, plain_values
 
@@ -102,7 +103,7 @@ def _operator(call: Call, op: Op, values: Values, graph: Graph) -> list[Placehol
             keeps_dtype = arg.keeps_doubles and has_doubles
             recorded[arg.name] = operand(value) if keeps_dtype else Placeholder(_converted(value))
     values |= {name: like(value) for name, value in recorded.items()}
-    slow_path.choose(op, values)
+    choose(op, values)
     plain = call.plain(op, values) | recorded
     arrays = [plain.get(arg.name) for arg in op.inputs]
     operands = [value if type(value) in (Placeholder, numpy.ndarray) else None for value in arrays]
@@ -123,7 +124,7 @@ def _split(call: Call, op: Op, values: Values, graph: Graph) -> list[Placeholder
 def _array(call: Call, op: Op, values: Values, graph: Graph) -> list[Placeholder]:
     source = values["object"]
     if not holds_placeholder(source):
-        return [Placeholder(as_tensor(graph, slow_path.run(call, op, values)))]
+        return _constant(call, op, values, graph)
     tensor = _converted(source, None if values["dtype"] is None else to_dtype(values["dtype"]))
     may_share = not values["copy"] and type(source) is Placeholder and tensor is read(source)
     tensor = tensors.reshaped(tensor, (1,) * (values["ndmin"] - len(tensor.shape)) + tensor.shape)
@@ -150,7 +151,8 @@ def _fill(call: Call, op: Op, values: Values, graph: Graph) -> list[Placeholder]
     return [Placeholder(tensors.broadcast(tensor, numpy.broadcast_to(False, shape).shape))]
 
 
-def _range(call: Call, op: Op, values: Values, graph: Graph) -> list[Placeholder]:
+def _constant(call: Call, op: Op, values: Values, graph: Graph) -> list[Placeholder]:
+    """For a call whose only placeholder is `out` or `like`."""
     return [Placeholder(as_tensor(graph, slow_path.run(call, op, values)))]
 
 
@@ -188,22 +190,21 @@ def intercept(call: Call, op: Op, values: Values) -> Any:
         elif arg.kind is not Kind.OUT and arg.name != "like":
             for value in _placeholders_in(values.get(arg.name)):
                 raise value._needs_value(f"{op.name}'s {arg.name}", "give it a constant")
-    if (device := plain_values(op, {"device": values.get("device")}).get("device")) not in _HOST:
+    device = plain_values(op, {"device": values.get("device")}).get("device")
+    if device not in (None, "cpu"):
         raise refusal(f"{op.name} asks for {device}, and a program runs on the CPU")
     values = values | {"out": None, "req": "write"} | ({"like": None} if "like" in values else {})
     if given and given[0] is not None:  # as in C, `out` supplies what is not given
         for name in {"dtype", "shape"} & values.keys():
             values[name] = getattr(given[0], name) if values[name] is None else values[name]
-    record = (
-        _split if op.splits else _MAKERS.get(op.name, _fill if op.module == "np" else _operator)
-    )
-    results = record(call, op, values, graph)
+    if op.module == "np" and not op.splits:
+        results = {"array": _array, "arange": _constant}.get(op.name, _fill)(
+            call, op, values, graph
+        )
+    else:
+        results = (_split if op.splits else _operator)(call, op, values, graph)
     if out is not None:
         results = _deliver(op, results, given, reqs)
     if op.splits:
         return results
     return results[0] if len(results) == 1 and not isinstance(out, tuple | list) else tuple(results)
-
-
-_HOST = (None, "cpu")
-_MAKERS = {"array": _array, "arange": _range}

@@ -1,6 +1,7 @@
 """What a recorded function gets in place of an array, and how NumPy's calls on it are routed."""
 
 import enum
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -15,8 +16,8 @@ from pkg._recording.variable import Variable
 
 _Lowering = TypeVar("_Lowering", bound=Function)
 
-# From a function of NumPy's or of `operator` to the one that records it. Under `numpy.ufunc` is the
-# one for all ufuncs, and under `numpy.ndarray.<name>` are the methods that no function matches.
+# From a function of NumPy's or of `operator` to the one that records it. Three keys stand for many:
+# `numpy.ufunc` for calls of ufuncs, `numpy.ufunc.reduce` for their methods, `operator` for `+` etc.
 LOWERINGS: dict[Any, Function] = {}
 
 
@@ -29,6 +30,16 @@ def lowers(*functions: Any) -> Callable[[_Lowering], _Lowering]:
                 *modules, name = function.split(".")
                 function = getattr(getattr(numpy, modules[0]) if modules else numpy, name, None)
             LOWERINGS[function] = lowering
+        return lowering
+
+    return register
+
+
+def lowers_each(*functions: Function) -> Callable[[_Lowering], _Lowering]:
+    """The lowering takes NumPy's function as its first argument."""
+
+    def register(lowering: _Lowering) -> _Lowering:
+        LOWERINGS.update({each: functools.partial(lowering, each) for each in functions})
         return lowering
 
     return register
@@ -58,9 +69,8 @@ def unsupported(function: Any) -> TypeError:
 def _lower(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not (lowering := LOWERINGS.get(function)):
         raise unsupported(function)
-    if (out := kwargs.pop("out", None)) is not None and not holds_placeholder(
-        [*args, *kwargs.values()]
-    ):
+    out = kwargs.pop("out", None)
+    if out is not None and not holds_placeholder([*args, *kwargs.values()]):
         lowering = function
     try:
         result = lowering(*args, **kwargs)
@@ -109,9 +119,7 @@ class Placeholder:
     """An array of which only the shape and dtype are known. What is done to it is recorded."""
 
     __slots__ = ("_dtype", "_form", "_shape", "_variable")
-    __array_priority__ = (
-        1000  # above that of masked and sparse arrays, so as to refuse them by name
-    )
+    __array_priority__ = 1000  # so that a sparse array hands its operators over, to be refused
     __hash__ = None  # type: ignore[assignment]
     device = "cpu"
 
@@ -210,18 +218,11 @@ class Placeholder:
         return numpy.round(self, ndigits)
 
     __bool__ = _refusing("a branch, or bool(),", "choose with np.where, np.maximum or np.minimum")
-    __float__, __complex__ = (
-        _refusing("float(), or a `math` function,"),
-        _refusing("complex()"),
-    )
-    __int__, __trunc__ = _refusing("int()"), _refusing("math.trunc")
-    __index__ = _refusing("a size, an axis, a slice or a list's index")
-    __contains__, __reduce_ex__ = _refusing("`in`"), _refusing("pickling")
-    item, tolist, tobytes = (
-        _refusing("item()"),
-        _refusing("tolist()"),
-        _refusing("tobytes()"),
-    )
+    __float__ = __complex__ = _refusing("float(), or a function of `math`,")
+    __int__ = __trunc__ = _refusing("int()")
+    __index__ = _refusing("a size, an axis, a slice or a list's index", "give it a constant")
+    __contains__ = _refusing("`in`", "use (x == value).any()")
+    item = tolist = tobytes = __reduce_ex__ = _refusing("item(), tolist(), tobytes() or pickling")
 
     # ---- Operators
 

@@ -65,7 +65,7 @@ def cross(a: Any, b: Any) -> Any:
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     short, long = sorted((numpy.atleast_1d(as_array(x)) for x in (v, a)), key=len)
     reach = len(short) - 1
-    pads = {"valid": 0, "same": ((reach + 1) // 2, reach // 2), "full": reach}
+    pads: dict[str, Any] = {"valid": 0, "same": ((reach + 1) // 2, reach // 2), "full": reach}
     if mode not in pads or long.ndim > 1 or short.ndim > 1:
         raise ValueError(f"convolve takes two vectors, and a mode among {[*pads]}")
     return sliding_window_view(numpy.pad(long, pads[mode]), len(short)) @ short[::-1]

@@ -9,6 +9,7 @@ import numpy
 from pkg._library.dtypes import to_dtype
 from pkg._recording import tensors
 from pkg._recording.elementwise import call_ufunc, copyto
+from pkg._recording.elementwise import where as choose
 from pkg._recording.errors import refusal
 from pkg._recording.graph import DType, emit
 from pkg._recording.operands import as_array, as_tensor, axes_of, axis_of, read, result
@@ -61,7 +62,7 @@ def _reduce(
         a = a.astype(total_type)
     if where is not True:
         neutral = as_array(start if ufunc.identity is None else ufunc.identity).astype(a.dtype)
-        a = numpy.where(numpy.broadcast_to(where, a.shape), a, neutral)
+        a = choose(numpy.broadcast_to(where, a.shape), a, neutral)
     if is_empty:
         shape = [1 if i in axes else n for i, n in enumerate(a.shape) if keepdims or i not in axes]
         return result(read(numpy.full_like(a, start, total_type, shape=shape)))

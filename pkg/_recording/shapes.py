@@ -1,6 +1,5 @@
 """Functions that move elements about. NumPy checks their arguments, on a stand-in."""
 
-import functools
 import itertools
 import math
 import operator
@@ -26,15 +25,12 @@ from pkg._recording.operands import (
     view,
     view_or_copy,
 )
-from pkg._recording.placeholder import LOWERINGS, Placeholder, lowers
+from pkg._recording.placeholder import Placeholder, lowers, lowers_each
 
 
-def _on_stand_ins(function: Function, *args: Any, **kwargs: Any) -> Any:
-    return function(*map(like, args), **kwargs)
-
-
-for _function in (numpy.shape, numpy.ndim, numpy.size, numpy.iscomplexobj, numpy.isrealobj):
-    LOWERINGS[_function] = functools.partial(_on_stand_ins, _function)
+@lowers_each(numpy.shape, numpy.ndim, numpy.size, numpy.iscomplexobj, numpy.isrealobj)
+def _describe(function: Function, a: Any, *args: Any, **kwargs: Any) -> Any:
+    return function(like(a), *args, **kwargs)
 
 
 @lowers(numpy.result_type)
@@ -48,11 +44,8 @@ def _result_type(*given: Any) -> Any:
 
 def _with_shape(a: Placeholder, shape: Shape) -> Placeholder:
     old = a.shape
-    merges_axes = {*itertools.accumulate(old, operator.mul)} - {
-        1,
-        *itertools.accumulate(shape, operator.mul),
-    }
-    if merges_axes:
+    old_bounds, new_bounds = ({1, *itertools.accumulate(s, operator.mul)} for s in (old, shape))
+    if old_bounds - new_bounds:  # it merges axes
         return view_or_copy(a, tensors.reshaped(read(a), shape))
     return view(a, lambda t: tensors.reshaped(t, shape), lambda _, t: tensors.reshaped(t, old))
 
@@ -73,41 +66,26 @@ def ravel(a: Placeholder, order: Any = "C") -> Placeholder:
     return view_or_copy(a, read(reshape(a, a.size, order)))
 
 
-def _reshaping(function: Function) -> None:
-    def lowering(a: Any, *args: Any, **kwargs: Any) -> Placeholder:
-        return _with_shape(a, function(like(a), *args, **kwargs).shape)
-
-    lowers(function)(lowering)
+@lowers_each(numpy.squeeze, numpy.expand_dims)
+def _reshape_as(function: Function, a: Any, *args: Any, **kwargs: Any) -> Placeholder:
+    return _with_shape(a, function(like(a), *args, **kwargs).shape)
 
 
-def _reshaping_each(function: Function) -> None:
-    def lowering(*arys: Any) -> Any:
-        arrays = [*map(as_array, arys)]
-        results = tuple(array.reshape(function(like(array)).shape) for array in arrays)
-        return results[0] if len(results) == 1 else results
-
-    lowers(function)(lowering)
+@lowers_each(numpy.atleast_1d, numpy.atleast_2d, numpy.atleast_3d)
+def _at_least(function: Function, *arys: Any) -> Any:
+    results = tuple(array.reshape(function(like(array)).shape) for array in map(as_array, arys))
+    return results[0] if len(results) == 1 else results
 
 
-def _permuting(function: Function) -> None:
-    def lowering(a: Any, *args: Any, **kwargs: Any) -> Placeholder:
-        # Each axis has its own number as its stride.
-        probe = numpy.ndarray((1,) * a.ndim, "u1", bytes(1), 0, tuple(range(a.ndim)))
-        axes = function(probe, *args, **kwargs).strides
-        back = sorted(range(a.ndim), key=axes.__getitem__)
-        return view(
-            a, lambda t: tensors.transposed(t, axes), lambda _, t: tensors.transposed(t, back)
-        )
-
-    lowers(function)(lowering)
+@lowers_each(numpy.transpose, numpy.swapaxes, numpy.moveaxis, numpy.rollaxis)
+def _permute_as(function: Function, a: Any, *args: Any, **kwargs: Any) -> Placeholder:
+    # Each axis has its own number as its stride.
+    probe = numpy.ndarray((1,) * a.ndim, "u1", bytes(1), 0, tuple(range(a.ndim)))
+    axes = function(probe, *args, **kwargs).strides
+    back = sorted(range(a.ndim), key=axes.__getitem__)
+    return view(a, lambda t: tensors.transposed(t, axes), lambda _, t: tensors.transposed(t, back))
 
 
-for _function in (numpy.squeeze, numpy.expand_dims):
-    _reshaping(_function)
-for _function in (numpy.atleast_1d, numpy.atleast_2d, numpy.atleast_3d):
-    _reshaping_each(_function)
-for _function in (numpy.transpose, numpy.swapaxes, numpy.moveaxis, numpy.rollaxis):
-    _permuting(_function)
 lowers("matrix_transpose", "linalg.matrix_transpose")(lambda x: x.mT)
 
 
@@ -154,25 +132,14 @@ def pieces_of(whole: Any, name: str, cuts: Any, axis: Any, shapes: Sequence[Shap
     return [whole[(*before, slice(*ends))] for ends in itertools.pairwise([0, *cuts, None])]
 
 
-def _split(function: Function, ary: Any, indices_or_sections: Any, **axis: Any) -> list[Any]:
-    if type(indices_or_sections) is Placeholder:
-        raise indices_or_sections._needs_value("a split's sizes", "cut at fixed places")
-    shapes = [piece.shape for piece in function(like(ary), indices_or_sections, **axis)]
-    return pieces_of(ary, function.__name__, indices_or_sections, axis.get("axis"), shapes)
+@lowers_each(numpy.split, numpy.array_split, numpy.vsplit, numpy.hsplit, numpy.dsplit)
+def _split(function: Function, ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
+    if type(cuts := indices_or_sections) is Placeholder:
+        raise cuts._needs_value("a split's indices_or_sections", "give it a constant")
+    shapes = [piece.shape for piece in function(like(ary), cuts, *[axis] * bool(axis))]
+    return pieces_of(ary, function.__name__, cuts, axis, shapes)
 
 
-def _splitting(function: Function) -> None:
-    lowers(function)(
-        lambda ary, indices_or_sections, axis=0: _split(
-            function, ary, indices_or_sections, axis=axis
-        )
-    )
-
-
-for _function in (numpy.split, numpy.array_split):
-    _splitting(_function)
-for _function in (numpy.vsplit, numpy.hsplit, numpy.dsplit):
-    LOWERINGS[_function] = functools.partial(_split, _function)
 lowers("unstack")(lambda x, *, axis=0: tuple(numpy.moveaxis(x, axis, 0)))
 
 
@@ -304,10 +271,6 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
     return Placeholder(emit("_pad", read(array), pad_width=flat, mode=mode, **fill))
 
 
-def _triangle(keeps_lower: bool, m: Any, k: int = 0) -> Any:
-    mask = numpy.tri(*m.shape[-2:], k=k - (not keeps_lower), dtype=bool)
-    return numpy.where(mask == keeps_lower, m, numpy.zeros((), m.dtype))
-
-
-LOWERINGS[numpy.tril] = functools.partial(_triangle, True)
-LOWERINGS[numpy.triu] = functools.partial(_triangle, False)
+@lowers_each(numpy.tril, numpy.triu)
+def _triangle(function: Function, m: Any, k: int = 0) -> Any:
+    return numpy.where(function(numpy.ones(m.shape[-2:], bool), k), m, numpy.zeros((), m.dtype))

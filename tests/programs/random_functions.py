@@ -22,27 +22,28 @@ abs({a}); np.maximum({a}, {b}); np.minimum({a}, {number}); np.clip({a}, -1, 2); 
 np.where({like} > 0, {a}, {b}); np.maximum({a}, 0); {a}.astype({float}); {a}.max({axis})
 {a}.min({axis}, keepdims=True); {a}.T; {a}.swapaxes({axis}, {axis}); {a}[{slices}]; {a}[{slices}]
 {a}.reshape({shape}); {a}.reshape({shape}); np.flip({a}, {axis}); np.expand_dims({a}, {axis})
-np.broadcast_to({a}, (2, *{a}.shape)); windows({a}, 2, {axis}); np.tile({a}, 2); {a}.repeat(2, {axis})
-np.concatenate([{a}, {b}], {axis}); np.concatenate([{a}, {like}, {a} * 2], {axis})
-np.stack([{a}, {b}], {axis}); np.pad({a}, {pads}); np.pad({a}, {pads}, constant_values=1)
-np.pad({a}, {pads}, {mode}); np.roll({a}, 1, {axis}); {a}.take([0, -1, 0], {axis})
-np.array_split({a}, 2, {axis})[-1]; np.zeros_like({a}); written({a}, np.s_[{slices}], {number})
+np.broadcast_to({a}, (2, *{a}.shape)); windows({a}, 2, {axis}); np.tile({a}, 2)
+{a}.repeat(2, {axis}); np.concatenate([{a}, {b}], {axis})
+np.concatenate([{a}, {like}, {a} * 2], {axis}); np.stack([{a}, {b}], {axis}); np.pad({a}, {pads})
+np.pad({a}, {pads}, constant_values=1); np.pad({a}, {pads}, {mode}); np.roll({a}, 1, {axis})
+{a}.take([0, -1, 0], {axis}); np.array_split({a}, 2, {axis})[-1]; np.zeros_like({a})
+written({a}, np.s_[{slices}], {number})
 """)
 
 # These jump, so their operands must be exact.
 JUMPS = _templates("""
-{a} > {b}; {a} == {like}; np.where({a} > 0, {a}, {b}); np.floor({a}); np.sign({a}); {a} // 2; {a} % 3
-{a}.argmax({axis}); np.clip({a}, 0, 100).astype({dtype}); {a} & {b}; ~{a}; {a}.any({axis})
+{a} > {b}; {a} == {like}; np.where({a} > 0, {a}, {b}); np.floor({a}); np.sign({a}); {a} // 2
+{a} % 3; {a}.argmax({axis}); np.clip({a}, 0, 100).astype({dtype}); {a} & {b}; ~{a}; {a}.any({axis})
 {a}.take(({b} > 0).sum(-1) % 2 - 1, {axis}); ({a} + {x}).clip(0, 100).astype({x}.dtype)
 """)
 
 ROUNDED = _templates("""
 np.tanh({a}); np.sin({f}); np.exp(-abs({f})); np.sqrt(abs({f}) + 1); np.log1p(abs({f}))
-{a} / (abs({f}) + 1); npx.sigmoid({f}); npx.softmax({f}, axis={axis}); {activated}
-{a}.sum({axis}); {a}.sum({axis}, keepdims=True) + {a}; {a}.mean({axis}, keepdims=True); {a}.sum()
-{a} - {a}.mean(); {a}.var({axis}); {a} @ {matrix}; {a} @ {a}.mT; {a} @ {b}; {matrix}.T @ {a}.mT
-{dense}; {dense}; {convolved}; {convolved}; {convolved}; {normalised}; {pooled}; {f} * {channels}
-{f} + {channels}; np.tanh({x} + {f})
+{a} / (abs({f}) + 1); npx.sigmoid({f}); npx.softmax({f}, axis={axis}); {activated}; {a}.sum({axis})
+{a}.sum({axis}, keepdims=True) + {a}; {a}.mean({axis}, keepdims=True); {a}.sum(); {a} - {a}.mean()
+{a}.var({axis}); {a} @ {matrix}; {a} @ {a}.mT; {a} @ {b}; {matrix}.T @ {a}.mT; {dense}; {dense}
+{convolved}; {convolved}; {convolved}; {normalised}; {pooled}; {f} * {channels}; {f} + {channels}
+np.tanh({x} + {f})
 """)
 
 TEMPLATES = EXACT + JUMPS + ROUNDED
@@ -71,7 +72,10 @@ class Draw:
             shape = [*shape[:2], self.pick([300, 1031])]
         is_network = seed % 3 == 0
         if is_network:
-            shape = [self.pick([1, 2]), *(self.pick([1, 3, 4, 9]) for _ in range(self.pick([2, 3])))]
+            shape = [
+                self.pick([1, 2]),
+                *(self.pick([1, 3, 4, 9]) for _ in range(self.pick([2, 3]))),
+            ]
         dtypes = DTYPES[:11] if is_network else DTYPES
         shapes = [shape, shape, shape[1:], [1 if i else n for i, n in enumerate(shape)]]
         self.inputs = {
@@ -192,7 +196,7 @@ class Draw:
             )
             with numpy.errstate(all="raise", under="ignore"):
                 value = eval(text, {**self.constants, **self.values})
-        except (ValueError, TypeError, IndexError, ArithmeticError):
+        except (ValueError, TypeError, IndexError, ArithmeticError, AttributeError):
             return
         if not 0 < value.size < 50_000 or value.ndim > 5 or not abs(value * 1.0).max() < 500:
             return

@@ -295,15 +295,20 @@ y[1:, ::2] = x[0, :2]; y[0, -1] = 7; y[2] += y[0]; y[5:] = 0
 y[1:] = y[:-1]; y[:, 1:] += y[:, :-1]; y[::-1] = y
 y[[0, 2, 0]] = x[::-1]; y[Y > 0] = 4; y[:, [1, 3]] *= 2; y[y < 0] = x.sum()
 s = y[0, 0]; t = y.sum(); u = t; y += 1; t += 1; y = np.stack([s, t, u])
-z = y[0, 0, ...]; z += 5; c = y[[0, 1]]; c += 1; c = y.copy(); c.fill(0); c = copy.deepcopy(y); c -= 1
+z = y[0, 0, ...]; z += 5; c = y[[0, 1]]; c += 1; c = y.copy(); c.fill(0); c = copy.deepcopy(y); \
+c -= 1
 a, b = np.split(y, 2, 1); a[...] = b; np.negative(b, out=b); np.add(b, 1, out=b, where=x[:, :2] > 0)
 z = np.zeros_like(x, shape=(3, 2, 2)); y.reshape(3, 2, 2)[:, 0] = 1; z[:, 1] = y[:, :2]; y = z
 y = y.reshape(-1); y += 1; y @= np.eye(12, dtype="f4"); y **= 2; y /= Y.astype(float).ravel()
-z = np.empty_like(y); np.sum(x, 0, out=z[0]); np.maximum.reduce(x, out=z[1]); np.copyto(z[2], 2); y = z
-npx.softmax(x, out=y, req="add"); npx.copy(Y[0], out=y[0]); np.full(None, 3, out=y[1]); np.split(x[:2, :2], 2, out=(y[2:, :2], None))
+z = np.empty_like(y); np.sum(x, 0, out=z[0]); np.maximum.reduce(x, out=z[1]); \
+np.copyto(z[2], 2); y = z
+npx.softmax(x, out=y, req="add"); npx.copy(Y[0], out=y[0]); np.full(None, 3, out=y[1]); \
+np.split(x[:2, :2], 2, out=(y[2:, :2], None))
 v = np.broadcast_to(y, (2, 3, 4)); w = y.astype("f4", copy=False); w += 1; y = v
-np.add(Y[0], 1, out=y[0]); np.sum(Y, 0, out=y[1]); np.multiply.reduce(Y, out=y[2]); np.add(Y, 2, out=y, where=x > 0)
-y[1] = 5; y[:, 2] = y[:, 1]; y[2] = y[0] + y[1]; y[0, 1:3] = y[1:, 0]; y = np.concatenate([y[:2], y[::2], y[1:]])
+np.add(Y[0], 1, out=y[0]); np.sum(Y, 0, out=y[1]); np.multiply.reduce(Y, out=y[2]); \
+np.add(Y, 2, out=y, where=x > 0)
+y[1] = 5; y[:, 2] = y[:, 1]; y[2] = y[0] + y[1]; y[0, 1:3] = y[1:, 0]; \
+y = np.concatenate([y[:2], y[::2], y[1:]])
 y = y.astype("i4"); y[0] = x[0] * 5; y[1, 1] = 2.7; y //= 2; y <<= 1
 """.strip().splitlines()
 
@@ -406,6 +411,7 @@ def test_names(npx):
         ((lambda x: x,), "0 examples"),
         ((lambda x: x, [1, 2]), "example for 'x'.*list"),
         ((lambda x: x, numpy.ma.array(X)), "example for 'x' is a MaskedArray"),
+        ((lambda x: x, True), "numpy.bool_"),
         ((lambda x: x, X.astype(complex)), "complex"),
         ((lambda x: None, X), "must return an array"),
         ((lambda x: (x, (x, x)), X), "flat tuple"),
