@@ -232,11 +232,12 @@ static void select_inputs(const random_call *call, uint32_t fixed, bool are_fixe
   }
 }
 
-tw_status prepare_plan(const random_call *call, uint32_t fixed, tw_plan **plan) {
+tw_status prepare_plan(random_call *call, uint32_t fixed, tw_plan **plan) {
   tw_tensor inputs[MOST_INPUTS] = {0};
   select_inputs(call, fixed, true, inputs);
   tw_parsed *parsed;
   TWI_TRY(parse(call, &parsed));
+  call->context = *tw_parsed_context(parsed);
   const tw_status status =
       tw_plan_prepare(call->op, tw_parsed_params(parsed), inputs, call->input_count, plan);
   tw_parsed_free(parsed);
@@ -252,8 +253,9 @@ tw_status run_plan(const random_call *call, uint32_t fixed, const tw_plan *plan)
 
 tw_status run_by_plan(const random_call *call, uint32_t fixed) {
   tw_plan *plan;
-  TWI_TRY(prepare_plan(call, fixed, &plan));
-  const tw_status status = run_plan(call, fixed, plan);
+  random_call planned = *call;
+  TWI_TRY(prepare_plan(&planned, fixed, &plan));
+  const tw_status status = run_plan(&planned, fixed, plan);
   tw_plan_free(plan);
   return status;
 }

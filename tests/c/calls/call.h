@@ -47,8 +47,8 @@ tw_status run_by_text(const random_call *call);
 tw_status run_in_workspace(const random_call *call);
 tw_status run_by_plan(const random_call *call, uint32_t fixed);
 
-// The two halves of run_by_plan.
-tw_status prepare_plan(const random_call *call, uint32_t fixed, tw_plan **plan);
+// The two halves of run_by_plan. The first moves keywords such as `req` into the call's context.
+tw_status prepare_plan(random_call *call, uint32_t fixed, tw_plan **plan);
 tw_status run_plan(const random_call *call, uint32_t fixed, const tw_plan *plan);
 
 // These ignore a name that the operator does not have. A variadic input gains one more tensor.
