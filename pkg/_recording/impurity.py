@@ -1,38 +1,63 @@
 """Finds draws and clocks, of which two recordings can agree by chance."""
 
 import gc
-import itertools
 import pickle
 import random
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from types import FrameType, TracebackType
+from types import FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
 from pkg._library import stream
 from pkg._recording.errors import is_users, refusal, users_line
+from pkg._recording.placeholder import Placeholder
 
 _CLOCKS = {
     *(f"{name}{unit}" for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")),
     *("process_time", "clock_gettime", "localtime", "gmtime", "now", "utcnow", "today"),
 }
+_MOST_OBJECTS, _MOST_REFERENTS = 10_000, 256  # where the search for generators stops
 _DRAW = (
     "a random draw would be frozen into the program. Draw outside the function, "
     "and pass the result as an argument"
 )
 
 
-def _generators() -> list[Any]:
-    """Every one in the process, of NumPy and of `random`. None stands for Twinops's own stream."""
-    kinds: set[type] = {random.Random}
-    if module := sys.modules.get("numpy.random.mtrand") and sys.modules["numpy.random"]:
-        kinds |= {module.RandomState, module.MT19937, module.PCG64, module.PCG64DXSM}
-        kinds |= {module.Philox, module.SFC64}
-    # No other thread may run while this list lives, since it has their unfinished tuples.
-    objects, same = itertools.tee(itertools.chain.from_iterable(map(gc.get_objects, [None])))
-    return [None, *itertools.compress(objects, map(kinds.__contains__, map(type, same)))]
+def _global_generators() -> list[Any]:
+    """None stands for Twinops's own stream."""
+    places = {"random": "_inst", "numpy.random.mtrand": "_rand", "pkg.np._samplers": "_generator"}
+    found = (getattr(sys.modules.get(module), name, None) for module, name in places.items())
+    return [None, *filter(None, found)]
+
+
+def _generators_of(frames: list[FrameType]) -> list[Any]:
+    """Those of NumPy and `random` that the frames can reach, from the nearest objects outwards."""
+    kinds: tuple[type, ...] = (random.Random,)
+    if module := sys.modules.get("numpy.random"):
+        kinds += (module.RandomState, module.Generator)
+    names = {name for code in {frame.f_code for frame in frames} for name in code.co_names}
+
+    def named(namespace: Any) -> list[Any]:
+        return [namespace[name] for name in names if name in namespace]
+
+    pending = deque(value for frame in frames for value in frame.f_locals.values())
+    for namespace in {id(frame.f_globals): frame.f_globals for frame in frames}.values():
+        pending += named(namespace)
+    seen, found = dict[int, Any](), []
+    while pending and len(seen) < _MOST_OBJECTS:
+        if id(value := pending.popleft()) in seen:
+            continue
+        seen[id(value)] = value
+        if (kind := type(value)) in kinds:
+            found.append(value)
+        elif issubclass(kind, ModuleType | type):
+            pending += named(vars(value))
+        elif kind not in (Placeholder, FunctionType, FrameType):
+            pending += gc.get_referents(value)[:_MOST_REFERENTS]
+    return found
 
 
 def _state(generator: Any) -> Any:
@@ -78,6 +103,7 @@ def record_watched(record: Callable[[], Any], draws: bool) -> bool:
     says that the program itself will draw from Twinops's stream.
     """
     reads_entropy = False  # as NumPy does even for a RandomState that is given a seed
+    frames: list[FrameType] = []
 
     def on_call(frame: FrameType, event: str, function: Any) -> None:
         nonlocal reads_entropy
@@ -86,7 +112,11 @@ def record_watched(record: Callable[[], Any], draws: bool) -> bool:
                 message = f"the clock {name}() would be frozen into the program: pass the time in"
                 refusal(message, users_line(frame))  # `record` raises it
             reads_entropy |= name in ("urandom", "getrandom")
-        elif draws and event == "call" and _is_seeding(frame):
+        elif event != "call" or frame.f_globals.get("__package__") == __package__:
+            return
+        elif is_users(frame):
+            frames.append(frame)
+        elif draws and _is_seeding(frame):
             refusal("a program cannot seed its draws: use seed=", users_line(frame))
 
     def watched() -> None:
@@ -98,8 +128,11 @@ def record_watched(record: Callable[[], Any], draws: bool) -> bool:
             if may_watch:
                 sys.setprofile(None)
 
-    generators, start = _generators(), time.monotonic()
-    if not (moved := _moved_by(watched, generators)):
+    start = time.monotonic()
+    moved = _moved_by(watched, _global_generators())
+    if reachable := _generators_of(frames):
+        moved += _moved_by(record, reachable)
+    if not moved:
         return reads_entropy
     # What also moves while the function rests is another thread's doing.
     rest = 2 * (time.monotonic() - start) + 0.02 if threading.active_count() > 1 else 0

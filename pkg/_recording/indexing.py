@@ -1,4 +1,4 @@
-"""`x[key]`, `x[key] = value` and `take`."""
+"""`x[key]`, `x[key] = value`, and the functions that pick or sort elements."""
 
 import math
 import operator
@@ -9,7 +9,7 @@ import numpy
 from pkg._recording import tensors
 from pkg._recording.elementwise import assign
 from pkg._recording.errors import refusal
-from pkg._recording.graph import Shape, Tensor
+from pkg._recording.graph import Shape, Tensor, emit
 from pkg._recording.operands import (
     as_array,
     as_tensor,
@@ -197,6 +197,22 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     key = [*numpy.indices(arr.shape, sparse=True)]
     key[axis_of(axis, arr.ndim)] = indices
     return arr[tuple(key)]
+
+
+def _sorted(a: Any, axis: Any, returns: str) -> Any:
+    return Placeholder(emit("topk", read(a), axis=axis, k=0, ret_typ=returns, is_ascend=True))
+
+
+@lowers(numpy.sort)
+def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return _sorted(a, axis, "value")
+
+
+@lowers(numpy.argsort)
+def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    if not stable and kind not in ("stable", "mergesort"):
+        raise refusal("numpy.argsort orders equal elements as it likes: pass kind='stable'")
+    return _sorted(a, axis, "indices")
 
 
 @lowers(numpy.diagonal)

@@ -291,5 +291,5 @@ _CONSTRUCTORS = {numpy.empty, numpy.zeros, numpy.ones, numpy.full, numpy.array}
 _SAME_AS_FUNCTION = {
     *("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"),
     *("clip", "cumprod", "cumsum", "diagonal", "dot", "nonzero", "ravel", "repeat", "round"),
-    *("squeeze", "swapaxes", "take", "trace"),
+    *("argsort", "squeeze", "swapaxes", "take", "trace"),
 }

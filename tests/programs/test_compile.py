@@ -131,6 +131,22 @@ def test_refused(source, np, npx):
     assert_line_refused(np, npx, source, REFUSED[source], **names)
 
 
+def test_a_draw_deep_in_a_model(npx):
+    class Layer:
+        def __init__(self, generator):
+            self.options = {"draw": generator.random}
+
+        def skips(self):
+            return self.options["draw"]() < 1e-9
+
+        def __call__(self, x):
+            return x if self.skips() else x + 1
+
+    for generator in (numpy.random.default_rng(0), numpy.random.RandomState(0), random.Random(0)):
+        with pytest.raises(TypeError, match=r'(?s)random draw.*self.options\["draw"\]'):
+            npx.compile(Layer(generator), X)
+
+
 def test_a_swallowed_refusal_still_counts(npx):
     def function(x):
         try:

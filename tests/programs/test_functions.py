@@ -116,6 +116,7 @@ np.convolve(k, d.ravel(), "same"), np.convolve(v, v[::-1], "same"), np.tril(x), 
 x.diagonal(), np.diagonal(t, -1, 1, 2), x.diagonal(5), np.trace(x, 1), *np.unstack(x, axis=1)
 x * x.shape[0] * len(x) * x.ndim * x.size * np.shape(x)[1] * np.ndim(x) * np.size(x, 0)
 x.astype(np.result_type(x, 1.0, "i2"))
+np.sort(x), np.sort(n), np.sort(i, None), u.argsort(0, "stable"), np.argsort(b, stable=True)
 """.strip().splitlines()
 
 # These are Twinops's own in `pkg.np`.
@@ -191,7 +192,7 @@ def test_ufunc_in_every_dtype(ufunc):
     assert_close(pkg.Program.from_bytes(file)(*arrays), [expected for _, expected in calls])
 
 
-CASES = [case for case in all_cases() if OPS[case.op].module == "npx"]
+CASES = [case for case in all_cases() if hasattr(pkg.npx, case.op)]
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

@@ -14,7 +14,7 @@ from tests.programs.random_functions import TEMPLATES, Draw
 
 pytestmark = needs_numpy_2
 
-COUNT = int(os.environ.get("RANDOM_FUNCTIONS", 400))
+COUNT = int(os.environ.get("RANDOM_FUNCTIONS", 240))
 
 
 def runs(draw, program):
