@@ -29,14 +29,6 @@ _declare_softmax("Softmax", "softmax")
 _declare_softmax("LogSoftmax", "log_softmax")
 
 
-def _per_channel(values: Tensor, x: Tensor) -> Tensor:
-    """`values` with the shape that puts them along the second axis of `x`."""
-    channels = x.shape[1:2] or (1,)
-    if values.shape != channels:
-        raise ValueError(f"expected a value for each of {channels[0]} channels, got {values.shape}")
-    return values.reshape(channels + (1,) * (x.ndim - 2))
-
-
 def _refuse_statistics(node: Any, constants: Mapping[str, Tensor]) -> str | None:
     return "the outputs of training are not supported" if len(node.outputs) > 1 else None
 
@@ -49,10 +41,9 @@ def _batch_normalization(
     momentum: float,
     training_mode: Literal[0] = 0,
 ) -> Tensor:
-    """As a scale and a shift, which fold into the product before them."""
-    scale, bias, centre, variance = (_per_channel(cast(s, numpy.float64), x) for s in statistics)
-    factor = scale / numpy.sqrt(variance + epsilon)
-    return x * cast(factor, x.dtype) + cast(bias - centre * factor, x.dtype)
+    channels = x if x.ndim > 1 else x[:, None]
+    arrays = (cast(values, x.dtype) for values in statistics)
+    return npx.batch_norm(channels, *arrays, eps=epsilon, use_global_stats=True).reshape(x.shape)
 
 
 def normalise(x: Tensor, scale: Tensor, bias: Tensor, axis: int, epsilon: float) -> Tensor:
@@ -104,7 +95,8 @@ def _layer_normalization(
 
 @operator("InstanceNormalization", widens=True)
 def _instance_normalization(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> Tensor:
-    return normalise(x, _per_channel(scale, x), _per_channel(bias, x), 2, epsilon)
+    shape = (x.shape[1],) + (1,) * (x.ndim - 2)
+    return normalise(x, scale.reshape(shape), bias.reshape(shape), 2, epsilon)
 
 
 @operator("GroupNormalization", widens=True)
