@@ -11,7 +11,7 @@ C_SOURCES = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cp
 
 .DEFAULT_GOAL := help
 .PHONY: help build test test-c test-sanitized test-python test-large test-peers lint tidy format generate \
-  test-embedding test-install test-neighbours test-emulated-cpus test-races \
+  test-embedding test-install test-neighbours test-models test-emulated-cpus test-races \
   build-sanitized build-fuzzer fuzz test-fuzz \
   install wheel clean
 
@@ -75,6 +75,10 @@ test-install: $(TOOLS) ## Install from an sdist's wheel and from git, on the old
 test-neighbours: build ## Test beside PyTorch, JAX and Dask
 	$(BIN)/python -m bench.peers.environments neighbours
 	.peers/main/bin/python -m pytest -q tests/neighbours $(ARGS)
+
+test-models: build ## Test the ONNX importer on ONNX's own tests, public models and PyTorch's exports
+	$(BIN)/python -m bench.peers.environments models
+	.peers/main/bin/python -m pytest -q tests/models $(ARGS)
 
 EMULATED := -DTWINOPS_TESTS=ON -DTWINOPS_CUDA=OFF
 

@@ -25,6 +25,7 @@ _PEERS = {
             "onnx",
         ],
     ),
+    "models": ("main", [*_TEST_TOOLS, "torch==2.13.0", "onnxruntime", "onnx", "onnxscript"]),
     "rivals": ("rivals", ["numpy", "cffi", "pybind11", "nanobind", "cython", "apache-tvm-ffi"]),
     "mxnet": ("mxnet", ["numpy==1.23.5", "mxnet==2.0.0b1"]),
 }
@@ -56,5 +57,5 @@ def python_for(peer: str) -> Path | None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or sorted(set(_PEERS) - {"neighbours", "rivals"}):
+    for name in sys.argv[1:] or sorted(set(_PEERS) - {"neighbours", "models", "rivals"}):
         python_for(name)

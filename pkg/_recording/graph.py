@@ -72,6 +72,7 @@ class Graph:
         self.inputs: list[Tensor] = []
         self.steps: list[Step] = []
         self.is_open = True
+        self.constant_bytes = 0
         self.draws = False  # whether a step takes from the global random stream
         self.is_arbitrary = False  # whether the function may return uninitialised memory
         self._results: dict[Any, tuple[Tensor, ...]] = {}
@@ -105,6 +106,7 @@ class Graph:
         if not (tensor := self._by_contents.get(key := (array.shape, dtype, data))):
             tensor = self._by_contents[key] = Tensor(self, array.shape, dtype)
             tensor.data = data
+            self.constant_bytes += len(data)
         self._by_address[place] = tensor
         return tensor
 

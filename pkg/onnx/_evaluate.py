@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from pkg._recording import NeedsValue
+from pkg._recording.operands import read
 from pkg.onnx._file import TENSOR_TYPES
 from pkg.onnx._graph import Graph, Node, Schema
 from pkg.onnx._idioms import simplify
@@ -59,8 +60,8 @@ def _dtypes(schema: Schema, inputs: list[Tensor]) -> dict[str, numpy.dtype[Any]]
 
 
 class _Walk:
-    def __init__(self, file_size: int, switches: frozenset[str]) -> None:
-        self._bytes_left = self._max_bytes = _MAX_FOLDED_BYTES + 4 * file_size
+    def __init__(self, model_bytes: int, switches: frozenset[str]) -> None:
+        self._folded_bytes, self._max_bytes = 0, _MAX_FOLDED_BYTES + 4 * model_bytes
         self._switches = switches
 
     def graph(self, graph: Graph, values: ChainMap[str, Tensor], taken: Tensor) -> None:
@@ -136,9 +137,8 @@ class _Walk:
         for i, x in enumerate(found if isinstance(found, tuple | list) else [found]):
             variable = schema.output_variables[min(i, len(schema.output_variables) - 1)]
             x = cast(numpy.asarray(x) if is_known(x) else x, dtypes.get(variable, x.dtype))
-            check_bytes(x.shape, x.dtype)
-            if is_known(x) and not any(x is given for given in inputs):
-                self._spend(x.nbytes)
+            if not any(x is given for given in inputs):
+                self._account(x)
             results.append(x)
         if len(results) == 1 and not is_known(results[0]):
             remember(results[0], node.op_type, inputs, **node.attributes)
@@ -146,9 +146,12 @@ class _Walk:
             remember(results[0], node.op_type, inputs, **node.attributes)
         return results
 
-    def _spend(self, size: int) -> None:
-        self._bytes_left -= size
-        if self._bytes_left < 0:
+    def _account(self, result: Tensor) -> None:
+        """The program's own constants count too, since tables of indices are among them."""
+        check_bytes(result.shape, result.dtype)
+        self._folded_bytes += result.nbytes if is_known(result) else 0
+        recorded = 0 if is_known(result) else read(result).graph.constant_bytes
+        if max(self._folded_bytes, recorded) > self._max_bytes:
             raise ValueError(
                 f"the constants that the model computes are too large: the limit for all is"
                 f" {self._max_bytes >> 20} MiB"
@@ -159,15 +162,15 @@ def evaluate(
     graph: Graph,
     inputs: Mapping[str, Tensor],
     outputs: Sequence[str],
-    file_size: int,
+    model_bytes: int,
     switches: frozenset[str],
 ) -> list[Tensor]:
     """An If that only `switches` decide raises Steered, where another would run both branches."""
     values = ChainMap(graph.constants | dict(inputs))
-    token = context.set(Context(max(MAX_CONSTANT_ELEMENTS, file_size)))
+    token = context.set(Context(max(MAX_CONSTANT_ELEMENTS, model_bytes)))
     try:
         with numpy.errstate(all="ignore"):
-            _Walk(file_size, switches).graph(graph, values, None)
+            _Walk(model_bytes, switches).graph(graph, values, None)
     finally:
         context.reset(token)
     return [values[name] for name in outputs]

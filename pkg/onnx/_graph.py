@@ -92,7 +92,7 @@ def _schema(op_type: str, opset: int) -> Schema:
         [output.type_str for output in found.outputs],
         range(found.min_input, found.max_input + 1),
         range(found.min_output, found.max_output + 1),
-        {name: int(attribute.type) for name, attribute in attributes},
+        {name: attribute.type.value for name, attribute in attributes},
         [name for name, attribute in attributes if attribute.required],
         {
             name: _plain(onnx.helper.get_attribute_value(attribute.default_value))
@@ -284,6 +284,8 @@ def read_graph(file: ModelFile) -> Graph:
         reader.problems.append(f"opset {opset}: the installed onnx knows none after {newest}")
     reader.problems += _value_problems("input", proto.graph.input)
     reader.problems += _value_problems("output", proto.graph.output)
+    if not proto.graph.output:
+        reader.problems.append("it has no outputs")
     graph = reader.graph(proto.graph, _Scope("", min(opset, newest), ChainMap(), {}))
     if reader.problems:
         raise ValueError("\n  ".join([f"{file.name} cannot be run:", *reader.problems]))

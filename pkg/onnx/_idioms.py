@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 
 from pkg import npx
+from pkg._recording import step
 from pkg.onnx._operators.indexing import hot_indices, take
 from pkg.onnx._operators.normalisation import normalise
 from pkg.onnx._values import Tensor, cast, is_float, is_known, origin, widened
@@ -23,24 +24,28 @@ from pkg.onnx._values import Tensor, cast, is_float, is_known, origin, widened
 Pattern = Any
 Found = dict[str, Tensor]
 
+_COMMUTATIVE = ("Add", "Mul", "Equal")
+_OPERANDS = ("min", "max", "alpha", "beta")  # attributes that a pattern lists after the inputs
+
 
 def _matches(pattern: Pattern, x: Tensor, found: Found) -> Iterator[Found]:
     if isinstance(pattern, str):
         if found.get(pattern, x) is x:
             yield found | {pattern: x}
     elif isinstance(pattern, float):
-        if is_known(x) and x.size == 1 and math.isclose(x.item(), pattern, rel_tol=2e-7):
+        is_number = isinstance(x, numpy.ndarray) and x.size == 1
+        if is_number and math.isclose(x.item(), pattern, rel_tol=5e-7):
             yield found
     elif isinstance(pattern, list):
         for choice in pattern:
             yield from _matches(choice, x, found)
-    elif made := origin(x):
-        op_type, _, name = pattern[0].partition(":")
-        if made.op_type == op_type:
-            patterns, named = (*pattern[1:], *filter(None, [name])), [x] if name else []
-            inputs = made.inputs[: len(pattern) - 1]
-            for order in (inputs, inputs[::-1]) if op_type in _COMMUTATIVE else (inputs,):
-                yield from _all_match(patterns, [*order, *named], found)
+    elif (made := origin(x)) and made.op_type == pattern[0].partition(":")[0]:
+        given = (made.attributes.get(name) for name in _OPERANDS)
+        inputs = [*made.inputs, *(numpy.array(value) for value in given if value is not None)]
+        name = pattern[0].partition(":")[2]
+        if len(inputs) >= len(pattern) - 1 and found.get(name, x) is x:
+            for order in (inputs, inputs[::-1]) if made.op_type in _COMMUTATIVE else (inputs,):
+                yield from _all_match(pattern[1:], order, found | {name: x} if name else found)
 
 
 def _all_match(patterns: Sequence[Pattern], values: list[Tensor], found: Found) -> Iterator[Found]:
@@ -50,8 +55,6 @@ def _all_match(patterns: Sequence[Pattern], values: list[Tensor], found: Found) 
     for more in _matches(patterns[0], values[0], found):
         yield from _all_match(patterns[1:], values[1:], more)
 
-
-_COMMUTATIVE = ("Add", "Mul", "Equal")
 
 _CENTRED = ("Sub", "x", ("ReduceMean:mean", "x"))
 _VARIANCE = ("ReduceMean:variance", [("Pow", _CENTRED, 2.0), ("Mul", _CENTRED, _CENTRED)])
@@ -76,17 +79,25 @@ def _layer_norm(
     return None
 
 
-_ERF = ("Add", 1.0, ("Erf", [("Div", "x", math.sqrt(2)), ("Mul", "x", math.sqrt(0.5))]))
-_GELU = [
-    ("Mul", ("Mul", "x", _ERF), 0.5),
-    ("Mul", ("Mul", "x", 0.5), _ERF),
-    ("Mul", ("Mul", _ERF, 0.5), "x"),
+def _scaled_gate(gate: Pattern, divisor: float) -> Pattern:
+    """x * gate / divisor, in any order."""
+
+    def scaled(pattern: Pattern) -> Pattern:
+        return [("Div", pattern, divisor), ("Mul", pattern, 1 / divisor)]
+
+    return [scaled(("Mul", "x", gate)), ("Mul", scaled("x"), gate), ("Mul", "x", scaled(gate))]
+
+
+_ERF = ("Erf", [("Div", "x", math.sqrt(2)), ("Mul", "x", math.sqrt(0.5))])
+_CUBE = [
+    ("Mul", 0.044715, [("Pow", "x", 3.0), ("Mul", "x", ("Mul", "x", "x"))]),
+    ("Mul", "x", ("Mul", "x", ("Mul", "x", 0.044715))),
 ]
-
-
-def _gelu(x: Tensor) -> Tensor:
-    return npx.leaky_relu(x, act_type="gelu")
-
+_TANH = ("Tanh", ("Mul", math.sqrt(2 / math.pi), ("Add", "x", _CUBE)))
+_HARD_SWISH = [
+    _scaled_gate(("Clip", ("Add", "x", 3.0), 0.0, 6.0), 6.0),
+    ("Mul", "x", ("HardSigmoid", "x", 1 / 6, 0.5)),
+]
 
 _SHIFTED = ("Sub", "x", ("ReduceMax:top", "x"))
 _TOTAL = ("ReduceSum:total", ("Exp", _SHIFTED))
@@ -133,7 +144,10 @@ _ONE_HOT = ("OneHot:hot", "indices", "depth", "values")
 
 _IDIOMS: list[tuple[Pattern, Callable[..., Tensor]]] = [
     (_LAYER_NORM, _layer_norm),
-    (_GELU, _gelu),
+    (_scaled_gate(("Add", 1.0, _ERF), 2.0), lambda x: npx.leaky_relu(x, act_type="gelu")),
+    (_scaled_gate(("Add", 1.0, _TANH), 2.0), lambda x: step("_gelu_tanh", x)),
+    (_HARD_SWISH, lambda x: step("_hard_swish", x)),
+    (("Mul", "x", ("Sigmoid", "x")), lambda x: step("_silu", x)),
     (("Div", ("Exp", _SHIFTED), _TOTAL), functools.partial(_softmax, "softmax")),
     (("Sub", _SHIFTED, ("Log", _TOTAL)), functools.partial(_softmax, "log_softmax")),
     (("MatMul", [_ONE_HOT, ("Cast", _ONE_HOT)], "table"), _lookup_by_one_hot),

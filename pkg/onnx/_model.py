@@ -239,7 +239,8 @@ class Model:
 
         def function(*placeholders: Any) -> tuple[Any, ...]:
             given = dict(zip(shapes, placeholders, strict=True)) | dict(fixed)
-            return tuple(evaluate(self._graph, given, names, self._file_size, switches))
+            size = self._file_size + sum(array.nbytes for array in fixed.values())
+            return tuple(evaluate(self._graph, given, names, size, switches))
 
         return record(function, inputs, names)
 

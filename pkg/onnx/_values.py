@@ -12,7 +12,7 @@ from pkg._recording.operands import axes_of
 
 Tensor: TypeAlias = Any
 
-MAX_CONSTANT_ELEMENTS = 2**25
+MAX_CONSTANT_ELEMENTS = 2**24
 
 
 class Origin(NamedTuple):

@@ -1,5 +1,6 @@
 """Models from their makers' wheels, against onnxruntime."""
 
+import shutil
 from pathlib import Path
 
 import numpy
@@ -7,8 +8,10 @@ import pytest
 
 import pkg.onnx
 from bench.wheels import model_path
+from tests.helpers import ROOT
 from tests.models.peer import reference_session
 from tests.onnx.graphs import assert_close, random
+from tests.package.test_docs import examples
 
 TOLERANCE = 1e-4
 
@@ -68,11 +71,21 @@ def file_bytes():
     return numpy.stack([text, noise, numpy.where(numpy.arange(2048) < 99, text, 256)])
 
 
+def lines_of_marks():
+    """Dark strokes in rows on a light page, which a detector takes for text."""
+    page = numpy.ones((1, 3, 64, 128), "float32")
+    for top in (12, 40):
+        page[..., top : top + 12, 8:120] = (
+            numpy.sign(random(4, 56, seed=top)).repeat(3, 0).repeat(2, 1)
+        )
+    return page
+
+
 FEEDS = {
     "magika": {"bytes": file_bytes()},
     "dnsmos": {"input_1": random(1, 900, 120)},
     "text_direction": {"x": random(2, 3, 48, 192)},
-    "text_detection": {"x": random(1, 3, 16, 24).repeat(4, 2).repeat(4, 3)},
+    "text_detection": {"x": lines_of_marks()},
     "text_recognition": {"x": random(1, 3, 48, 64)},
     "aecmos": {"input": random(1, 3, 40, 160), "h0": random(4, 1, 64)},
     "plcmos": {"degraded_audio": random(1, 1, 48, 257), "rater_embed": random(1, 64)},
@@ -85,3 +98,10 @@ def test_models_without_state(name):
     program = pkg.onnx.load(path, {key: x.shape for key, x in feed.items()})
     for got, wanted in zip(program(**feed), reference_session(path).run(None, feed), strict=True):
         assert_close(got, wanted, TOLERANCE)
+
+
+def test_the_manuals_examples(tmp_path, monkeypatch):
+    shutil.copy(model_path("silero"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for example in examples(ROOT / "docs/onnx.md"):
+        exec(example, {})

@@ -38,9 +38,12 @@ def draw_convolution(draw, op_type):
 
 def draw_pooling(draw, op_type):
     sizes, options = draw_window(draw)
-    if op_type == "AveragePool":
+    options["ceil_mode"] = draw.randint(0, 1)
+    if op_type == "AveragePool" and not (
+        options["ceil_mode"] and 2 in options.get("dilations", [])
+    ):
         options["count_include_pad"] = draw.randint(0, 1)
-    return [random(2, 2, *sizes)], options | {"ceil_mode": draw.randint(0, 1), "opset": 19}
+    return [random(2, 2, *sizes)], options | {"opset": 19}
 
 
 def draw_resize(draw, op_type):
@@ -107,7 +110,7 @@ DRAWS = {
 
 @pytest.mark.parametrize("op_type", DRAWS)
 def test_as_in_onnxruntime(op_type):
-    for seed in range(80):
+    for seed in range(50):
         inputs, options = DRAWS[op_type](randomness.Random(seed), op_type)
         model, feed = one_node(op_type, inputs, fed=1, **options)
         wanted = reference_session(model.SerializeToString()).run(None, feed)

@@ -188,13 +188,34 @@ def test_spelled_out_layer_norm(axes, other_axes, scale_shape, is_fused):
     assert ("layer_norm" in steps_if_right(model, random(2, 3, 4))) == is_fused
 
 
-@pytest.mark.parametrize("root", [2**0.5, 1.414])
-def test_spelled_out_gelu(root):
-    text = """(float[9] x) => (float[] y) {
-        a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half)
-    }"""
-    constants = dict(zip(["root", "one", "half"], numpy.float32([root, 1, 0.5]), strict=True))
-    assert ("erf" in steps_if_right(parse(text, **constants), random(9))) == (root == 1.414)
+ERF = "a = Div(x, k) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half)"
+TANH = """a = Pow(x, three) b = Mul(a, k) c = Add(x, b) d = Mul(c, root) e = Tanh(d)
+    f = Add(one, e) g = Mul(half, x) y = Mul(g, f)"""
+CLIP = "a = Add(x, three) b = Clip(a, k, six) c = Mul(x, b) y = Div(c, six)"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "k", "fused"),
+    [
+        (ERF, 2**0.5, "leaky_relu"),
+        (ERF, 1.414, None),
+        (TANH, 0.044715, "gelu_tanh"),
+        (TANH, 0.04, None),
+        (CLIP, 0, "hard_swish"),
+        (CLIP, 1, None),
+        (CLIP.replace("k, six", "k"), 0, None),
+        (CLIP.replace("k, six", ", six"), 0, None),
+        ("a = HardSigmoid <alpha = 0.1666667> (x) y = Mul(a, x)", 0, "hard_swish"),
+        ("a = HardSigmoid(x) y = Mul(a, x)", 0, None),
+        ("a = Sigmoid(x) y = Mul(x, a)", 0, "silu"),
+    ],
+)
+def test_spelled_out_activations(nodes, k, fused):
+    numbers = {"k": k, "half": 0.5, "one": 1, "three": 3, "six": 6, "root": (2 / numpy.pi) ** 0.5}
+    constants = {name: numpy.float32(value) for name, value in numbers.items()}
+    model = parse(f"(float[50] x) => (float[] y) {{ {nodes} }}", **constants)
+    steps = steps_if_right(model, 3 * random(50))
+    assert fused in steps if fused else "multiply" in steps
 
 
 @pytest.mark.parametrize("sum_axis", [0, 1])

@@ -1,9 +1,13 @@
 """Single nodes, where importers go wrong. tests/models has ONNX's own tests, and onnxruntime."""
 
+import re
+
 import numpy
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+from pkg.onnx._operators import OPERATORS
+from tests.helpers import ROOT
 from tests.onnx.graphs import as_array, assert_close, every_way, one_node, random
 
 INF, NAN = numpy.inf, numpy.nan
@@ -210,3 +214,8 @@ def test_other_floats_keep_their_dtype(dtype):
     wanted = centred / numpy.sqrt(centred.var(-1, keepdims=True) + 1e-5) * weight
     for (got,) in every_way("LayerNormalization", [x, weight]):
         assert_close(got, wanted.astype(dtype), 1e-3 if dtype == "float16" else 1e-10)
+
+
+def test_the_manual_lists_every_operator():
+    listed = re.search(r"^```text\n(.*?)^```", (ROOT / "docs/onnx.md").read_text(), re.M | re.S)
+    assert listed[1].split() == sorted(OPERATORS, key=str.lower)

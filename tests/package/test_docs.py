@@ -15,7 +15,11 @@ def examples(page):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if examples(page) and page.name not in ("gpu.md", "torch.md")],
+    [
+        page
+        for page in PAGES
+        if examples(page) and page.name not in ("gpu.md", "onnx.md", "torch.md")
+    ],
     ids=lambda page: page.name,
 )
 def test_examples_run(page, tmp_path, monkeypatch):

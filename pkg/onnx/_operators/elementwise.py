@@ -1,7 +1,6 @@
 """Arithmetic, logic, casts and activations."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -38,7 +37,7 @@ _PLAIN: dict[str, Callable[..., Tensor]] = {
     "Floor": numpy.floor,
     "Greater": numpy.greater,
     "GreaterOrEqual": numpy.greater_equal,
-    "HardSwish": lambda x: x * _hard_sigmoid(x, alpha=1 / 6, beta=0.5),
+    "HardSwish": lambda x: step("_hard_swish", x),
     "IsNaN": numpy.isnan,
     "Less": numpy.less,
     "LessOrEqual": numpy.less_equal,
@@ -180,13 +179,11 @@ def _hard_sigmoid(x: Tensor, *, alpha: float, beta: float) -> Tensor:
 
 @elementwise("Swish")
 def _swish(x: Tensor, *, alpha: float) -> Tensor:
-    return x * npx.sigmoid(x if alpha == 1 else alpha * x)
+    return step("_silu", x) if alpha == 1 else x * npx.sigmoid(alpha * x)
 
 
 @elementwise("Gelu")
 def _gelu(x: Tensor, *, approximate: Literal["none", "tanh"]) -> Tensor:
     if approximate == "none":
         return npx.leaky_relu(x, act_type="gelu")
-    # (1 + tanh(u)) / 2 is the sigmoid of 2u.
-    scale = 2 * math.sqrt(2 / math.pi)
-    return x * npx.sigmoid(x * (x * x * (scale * 0.044715) + scale))
+    return step("_gelu_tanh", x)

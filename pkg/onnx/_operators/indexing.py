@@ -133,11 +133,12 @@ def _gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 def _reduced(rows: Tensor, places: Tensor, updates: Tensor, reduction: _Reduction) -> Tensor:
     """For each update, the final value of its row, so that duplicates agree."""
     old, count = take(rows, places, 0), numpy.ones((), numpy.int64)
-    combine, reduce, neutral = {
+    ways: dict[str, tuple[Any, Any, Any]] = {
         "mul": (numpy.multiply, numpy.prod, 1),
         "max": (numpy.maximum, numpy.max, extreme(rows.dtype, highest=False)),
         "min": (numpy.minimum, numpy.min, extreme(rows.dtype, highest=True)),
-    }.get(reduction, (numpy.add, numpy.sum, 0))
+    }
+    combine, reduce, neutral = ways.get(reduction, (numpy.add, numpy.sum, 0))
     if not is_known(places) or len(numpy.unique(places)) < len(places):
         check_size([places.size, places.size], places)
         check_size([places.size, *updates.shape], places, updates)
@@ -148,6 +149,16 @@ def _reduced(rows: Tensor, places: Tensor, updates: Tensor, reduction: _Reductio
     if reduction == "mean":
         new = new / (count + 1) if is_float(rows) else new // (count + 1)
     return cast(new, rows.dtype)
+
+
+def _box(places: Tensor, shape: Sequence[int]) -> tuple[list[int], list[int]] | None:
+    """The corner and sizes of the box that `places` go through in row-major order, if they do."""
+    corner, last = ([*map(int, numpy.unravel_index(places[i], shape))] for i in (0, -1))
+    sizes = [end - start + 1 for start, end in zip(corner, last, strict=True)]
+    if min(sizes, default=1) < 1 or math.prod(sizes) != len(places):
+        return None
+    coordinates = [start + i for start, i in zip(corner, _counters(sizes), strict=True)]
+    return (corner, sizes) if (_places(shape, coordinates).ravel() == places).all() else None
 
 
 def _scatter(
@@ -164,15 +175,9 @@ def _scatter(
         updates = _reduced(rows, places, updates, reduction)
     check_size([len(rows)], places)
     if is_known(places):
-        coordinates = numpy.unravel_index(places, x.shape[:axes] or (1,))[:axes]
-        corner = [int(along[0]) for along in coordinates]
-        sizes = [int(along[-1] - along[0]) + 1 for along in coordinates]
-        if min(sizes, default=1) > 0 and math.prod(sizes) == len(places):
-            box = _places(
-                x.shape[:axes], [c + i for c, i in zip(corner, _counters(sizes), strict=True)]
-            )
-            if numpy.array_equal(box.ravel(), places):
-                return replace_box(x, corner, updates.reshape((*sizes, *x.shape[axes:])))
+        if box := _box(places, x.shape[:axes]):
+            corner, sizes = box
+            return replace_box(x, corner, updates.reshape((*sizes, *x.shape[axes:])))
         sources = numpy.arange(len(rows))
         sources[places] = len(rows) + numpy.arange(len(places))
         return take(join([rows, updates], 0), sources, 0).reshape(x.shape)

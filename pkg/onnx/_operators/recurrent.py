@@ -10,8 +10,10 @@ from pkg.npx._rnn_formats import ONNX_ACTIVATIONS, ONNX_ORDERS
 from pkg.onnx._operators.table import operator
 from pkg.onnx._values import Tensor, check_size, is_known
 
+_Mode = Literal["rnn_relu", "rnn_tanh", "lstm", "gru", "gru_reset_before"]
 
-def _mode(op_type: str, activations: list[str] | None, linear_before_reset: int) -> str:
+
+def _mode(op_type: str, activations: list[str] | None, linear_before_reset: int) -> _Mode:
     if op_type == "RNN":
         return "rnn_relu" if activations and activations[0].lower() == "relu" else "rnn_tanh"
     return "lstm" if op_type == "LSTM" else "gru" if linear_before_reset else "gru_reset_before"
@@ -28,7 +30,7 @@ def _refuse_unusual(node: Any, constants: Mapping[str, Tensor]) -> str | None:
     return None
 
 
-def _parameters(w: Tensor, r: Tensor, b: Tensor, mode: str) -> Tensor:
+def _parameters(w: Tensor, r: Tensor, b: Tensor, mode: _Mode) -> Tensor:
     """The flat vector. It folds to a constant, which is then packed once, if the weights do."""
     order = ONNX_ORDERS.get(mode, (0,))
     directions, rows, hidden = r.shape
@@ -44,14 +46,18 @@ def _parameters(w: Tensor, r: Tensor, b: Tensor, mode: str) -> Tensor:
     return numpy.concatenate([p.reshape(len(order), -1)[gate] for p in parts for gate in order])
 
 
-def _run(x: Tensor, weights: list[Tensor], lengths: Tensor, states: list[Tensor], mode: str) -> Any:
+def _run(
+    x: Tensor, weights: list[Tensor], lengths: Tensor, states: list[Tensor], mode: _Mode
+) -> Any:
     """Forward, or in both directions. The output is (steps, batch, directions, units)."""
-    directions, _, hidden = weights[1].shape
+    w, r, b = weights
+    directions, _, hidden = r.shape
     check_size([*x.shape[:2], directions, hidden], x)
     y, *last = npx.rnn(
         x,
-        _parameters(*weights, mode),  # type: ignore[call-arg]
-        *states,
+        _parameters(w, r, b, mode),
+        state=states[0],
+        state_cell=states[1],
         sequence_length=lengths,
         mode=mode,
         state_size=hidden,
@@ -63,7 +69,7 @@ def _run(x: Tensor, weights: list[Tensor], lengths: Tensor, states: list[Tensor]
 
 
 def _run_reversed(
-    x: Tensor, weights: list[Tensor], lengths: Tensor, states: list[Tensor], mode: str
+    x: Tensor, weights: list[Tensor], lengths: Tensor, states: list[Tensor], mode: _Mode
 ) -> Any:
     if lengths is None:
         y, last = _run(x[::-1], weights, None, states, mode)

@@ -29,7 +29,8 @@ def _coordinates(
     size: int, count: int, scale: Tensor, how: _Transformation, crop: list[float]
 ) -> Tensor:
     """Where each of `count` new cells lies among `size` old ones."""
-    cells, half, last = numpy.arange(count, dtype=_real), _real(0.5), _real(size - 1)
+    cells: Tensor = numpy.arange(count, dtype=_real)
+    half, last = _real(0.5), _real(size - 1)
     if how == "asymmetric":
         return cells / scale
     if how == "tf_half_pixel_for_nn":
@@ -79,7 +80,8 @@ def _targets(
     old: list[int], scales: Tensor, sizes: Tensor, policy: str
 ) -> tuple[list[int], Tensor]:
     """The new sizes, and their scales."""
-    factors, new = numpy.array(numbers(scales), _real), numbers(sizes)
+    factors: Tensor = numpy.array(numbers(scales), _real)
+    new = numbers(sizes)
     if sorted([len(factors), len(new)]) != [0, len(old)] or not (factors > 0).all():
         raise ValueError(f"it needs either {len(old)} sizes or as many positive scales")
     if not new:

@@ -27,7 +27,11 @@ def _if(condition: Tensor, *, then_branch: Any, else_branch: Any) -> None:
     """Only a declaration: the walk over the graph enters the branches itself."""
 
 
-@operator("Constant", refusal=lambda node, _: None if len(node.attributes) == 1 else "no one value")
+def _refuse_values(node: Any, constants: Mapping[str, Tensor]) -> str | None:
+    return None if len(node.attributes) == 1 else "it must have exactly one value"
+
+
+@operator("Constant", refusal=_refuse_values)
 def _constant(
     *,
     value: Tensor = None,
@@ -36,10 +40,10 @@ def _constant(
     value_int: int | None = None,
     value_ints: list[int] | None = None,
 ) -> Tensor:
-    for given in (value_float, value_floats):
-        value = value if given is None else numpy.array(given, numpy.float32)
-    for given in (value_int, value_ints):
-        value = value if given is None else numpy.array(given, numpy.int64)
+    if value_float is not None or value_floats is not None:
+        return numpy.array(value_floats if value_float is None else value_float, numpy.float32)
+    if value_int is not None or value_ints is not None:
+        return numpy.array(value_ints if value_int is None else value_int, numpy.int64)
     return value
 
 

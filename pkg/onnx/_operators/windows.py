@@ -188,7 +188,16 @@ def _max_pool(
     return _pool(x, windows, auto_pad, ceil_mode, pool_type="max")
 
 
-@operator("AveragePool", widens=True, refusal=_refuse_rank)
+def _refuse_disputed(node: Any, constants: Mapping[str, Tensor]) -> str | None:
+    """ONNX's tests count a dilated window's cells beyond the padding, and onnxruntime does not."""
+    given = node.attributes
+    is_dilated = max(given.get("dilations") or [1]) > 1
+    if is_dilated and given.get("ceil_mode") and given["count_include_pad"]:
+        return "dilations with both ceil_mode and count_include_pad are not supported"
+    return _refuse_rank(node, constants)
+
+
+@operator("AveragePool", widens=True, refusal=_refuse_disputed)
 def _average_pool(
     x: Tensor,
     *,
