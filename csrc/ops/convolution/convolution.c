@@ -234,7 +234,7 @@ static tw_status infer_forward(twi_call *call) {
   twi_add_output(call, dtype, ndim, shape);
   if (twi_is_on_gpu(call) || !has_elements(shape, ndim)) return TW_OK;
   schedule(call, pass, dtype);
-  if (call->packed && pass->phases == 1 && pass->only.method != TWI_DIRECT)
+  if (call->packed && pass->phases == 1 && pass->only.method >= TWI_TAP_BY_TAP)
     twi_take_as(call, WEIGHT, TW_NO_DTYPE);
   return TW_OK;
 }

@@ -3,11 +3,14 @@
 #include "cpu/matmul.h"
 
 enum {
-  // Of a band's source: what leaves room in the first-level cache, in the second, and the limit.
-  NEAR_BYTES = 16 << 10,
-  FAR_BYTES = 320 << 10,
-  MOST_BAND_BYTES = 1 << 20,
-  MOST_DIRECT_BYTES = MOST_BAND_BYTES + (640 << 10),  // with the table of terms, and the sums
+  // Of a band's copied source: the best for the direct kernel, for the depthwise one, and the
+  // limit.
+  DIRECT_BYTES = 64 << 10,
+  DEPTHWISE_BYTES = 128 << 10,
+  MOST_BAND_BYTES = 512 << 10,
+  MOST_PARTIAL_BYTES = 256 << 10,
+  // Those two, with the table of terms, the sums, and partial sums rounded up to a tile.
+  MOST_THREAD_BYTES = MOST_BAND_BYTES + MOST_PARTIAL_BYTES + (704 << 10),
   PRODUCT_ROWS = 96,
 };
 
@@ -123,10 +126,10 @@ static void cut_axis(twi_band_axis *band, int64_t outputs, int64_t most, int64_t
 static int64_t split_into_phases(twi_band_axis *band, const twi_tap_axis *a, bool is_outermost) {
   const int64_t divisor = common_divisor(a->stride, a->dilation);
   const int64_t period = is_outermost ? a->taps : twi_quotient(a->stride, divisor);
-  band->period = band->phases = (int32_t)twi_min(period, a->taps);
+  band->phases = (int32_t)twi_min(period, a->taps);
   const int64_t shift = a->taps > period ? twi_quotient(a->dilation, divisor) : 0;
   band->shift = (int32_t)twi_min(shift, MOST_BAND_BYTES);
-  return twi_quotient(a->taps - 1, band->period) * band->shift;
+  return twi_quotient(a->taps - 1, band->phases) * band->shift;
 }
 
 // The padding after a row can also be that before the next.
@@ -135,29 +138,32 @@ static int64_t shared_padding(const twi_tap_axis *a, int64_t halo) {
   return twi_max(twi_min(twi_min(-a->start, a->start + a->outputs + halo - a->size), halo), 0);
 }
 
-// Lays out the staged source of one channel. False if a band's would be too large.
+// Lays out the copy of a few channels, which stays in the cache while the filters pass by.
+// False if it would be too large.
 static bool measure_bands(twi_bands *b, const twi_correlation *c, const twi_pass *pass) {
   twi_band_axis *slices = b->axes, *rows = slices + 1, *columns = slices + 2;
-  int64_t halos[3], planes = twi_max(c->channels, 1);
+  int64_t halos[3], bytes = pass->element_bytes;  // for each position of a channel
   for (int i = 0; i < 3; i++) {
     halos[i] = split_into_phases(&b->axes[i], &c->axes[i], !i);
-    planes *= b->axes[i].phases;
+    bytes *= b->axes[i].phases;
   }
-  const int64_t lanes = pass->lanes, width = c->axes[2].outputs;
-  const int64_t bytes = planes * pass->element_bytes;  // for each position in a band
-  const int64_t near = twi_min(twi_quotient(NEAR_BYTES, bytes), 256 * lanes);
-  const int64_t far = twi_max(twi_quotient(FAR_BYTES, bytes), 4 * lanes);
-  const int64_t positions = twi_max(near, twi_min(far, 64 * lanes));
-  const int64_t widest = halos[1] ? twi_min(far / (2 * halos[1] + 1), 64 * lanes) : positions;
-  cut_axis(columns, width, twi_max(widest, 4 * lanes), lanes);
+  const int64_t lanes = pass->lanes, taps = twi_count_taps(c), channels = twi_max(c->channels, 1);
+  const int64_t least_terms = twi_max(128, channels * taps / TWI_CHAIN_TERMS);
+  const int64_t least_channels = twi_min(twi_parts(least_terms, taps), channels);
+  const int64_t near = twi_quotient(DIRECT_BYTES, bytes * least_channels);
+  const int64_t positions = twi_min(twi_max(near, 512), 256 * lanes);
+  cut_axis(columns, c->axes[2].outputs, halos[1] ? twi_max(positions / 2, 256) : positions, lanes);
   const int64_t shared = columns->bands == 1 ? shared_padding(&c->axes[2], halos[2]) : 0;
   const int64_t pitch = columns->most + halos[2] - shared;
-  const int64_t tallest = twi_max(twi_quotient(positions, pitch), halos[1]);
-  const int64_t longest = twi_max(pitch, lanes);
-  cut_axis(rows, c->axes[1].outputs, twi_min(tallest, twi_quotient(256 * lanes, longest)), 1);
+  const int64_t tallest = twi_max(twi_quotient(positions, pitch) - halos[1] / 2, halos[1]);
+  cut_axis(rows, c->axes[1].outputs,
+           twi_min(tallest, twi_quotient(256 * lanes, twi_max(pitch, lanes))), 1);
   cut_axis(slices, c->axes[0].outputs, 1, 1);
   const int64_t plane = twi_add_saturated(twi_mul_saturated(rows->most + halos[1], pitch), shared);
-  if (twi_mul_saturated(plane, bytes) > MOST_BAND_BYTES) return false;
+  if (twi_mul_saturated(plane, bytes * least_channels) > MOST_BAND_BYTES) return false;
+  const int64_t fitting = twi_min(twi_quotient(DIRECT_BYTES * 5 / 4, plane * bytes),
+                                  twi_quotient(TWI_CHAIN_TERMS, taps));
+  b->channels_each = twi_parts(channels, twi_parts(channels, twi_max(fitting, least_channels)));
   int64_t stride = plane;
   for (int i = 2; i >= 0; stride *= b->axes[i--].phases) {
     b->axes[i].phase_stride = (int32_t)stride;
@@ -169,11 +175,23 @@ static bool measure_bands(twi_bands *b, const twi_correlation *c, const twi_pass
   return true;
 }
 
-// The kernel's offsets have 32 bits.
-static bool can_read_in_place(const twi_correlation *c) {
-  const twi_tap_axis *a = c->axes;
-  return twi_has_no_padding(c) && a[2].stride == 1 && a[2].source_stride == 1 &&
-         c->source_sample <= INT32_MAX;
+// The kernel's offsets are 32 bits of bytes.
+static bool is_within_reach(int64_t elements) { return elements <= INT32_MAX / 8; }
+
+// A copy pays for itself if many filters read it, unless the source is compact as it lies.
+static bool should_read_in_place(const twi_correlation *c, const twi_bands *b) {
+  const twi_tap_axis *a = &c->axes[2];
+  return twi_has_no_padding(c) && a->stride == 1 && a->source_stride == 1 &&
+         is_within_reach(c->source_sample) &&
+         (c->filters * twi_count_taps(c) < 96 ||
+          (c->source_channel < 1000 && c->source_channel % 128)) &&
+         (!b->joins_rows || b->axes[1].most == 1);
+}
+
+static void share_out(twi_bands *b, const twi_correlation *c, int64_t work) {
+  b->filter_runs = twi_parts(c->filters, b->filters_each);
+  b->group_runs = twi_parts(c->groups, b->groups_each);
+  b->tasks_each = twi_quotient(TWI_LEAST_TASK_WORK, work) + 1;
 }
 
 // Returns the vectors that one filter computes, or 0 if the direct kernel cannot do this.
@@ -181,44 +199,91 @@ static int64_t schedule_direct(twi_schedule *s, const twi_pass *pass, int64_t te
   const twi_correlation *c = &s->part;
   twi_bands *b = &s->bands;
   const twi_band_axis *rows = &b->axes[1], *columns = &b->axes[2];
-  if (terms > TWI_LONG_INNER || c->weight_group > INT32_MAX || !measure_bands(b, c, pass)) return 0;
-  const int64_t lanes = pass->lanes;
+  if (terms > TWI_LONG_INNER || !is_within_reach(c->weight_group) || !measure_bands(b, c, pass))
+    return 0;
+  const int64_t lanes = pass->lanes, size = pass->element_bytes;
   const int64_t apart = rows->most * twi_parts(columns->most, lanes);
   const int64_t joined = twi_parts((rows->most - 1) * rows->step + columns->most, lanes);
   // Joined rows cost a copy of the results, and perhaps one of the source.
-  b->joins_rows = columns->most < lanes || joined * (terms + 6) < apart * terms;
+  b->joins_rows = columns->most < lanes || joined * (terms + 8) < apart * terms;
   const int64_t vectors = b->joins_rows ? joined : apart;
-  b->joins_rows |= pass->adds || c->axes[2].target_stride != 1 || c->target_sample > INT32_MAX;
-  b->sums_stride = b->joins_rows ? joined * lanes : 0;
+  b->joins_rows |=
+      pass->adds || c->axes[2].target_stride != 1 || !is_within_reach(c->target_sample);
+  b->sums_stride = (int32_t)(b->joins_rows * joined * lanes);
+  const int64_t waiting_rows = TWI_DIRECT_ROWS + (c->target_filter == 1) * lanes;
+  b->sums_bytes = (int32_t)twi_pad_to_line(waiting_rows * b->sums_stride * size);
 
-  const int64_t group_bytes = twi_max(c->channels, 1) * b->channel_stride * pass->element_bytes;
-  // With the channels last, neighbouring groups are copied together.
-  const int64_t least_groups = pass->layer.channels_last && group_bytes < NEAR_BYTES ? lanes : 1;
-  b->groups_each = twi_min(twi_max(twi_quotient(NEAR_BYTES, group_bytes), least_groups), c->groups);
-  b->source_elements = b->groups_each * c->channels * b->channel_stride + lanes;
-  if (can_read_in_place(c) && (!b->joins_rows || (rows->most == 1 && columns->most >= lanes))) {
-    b->source_elements = 0;
+  // A filter's sums wait in scratch from one block of terms to the next.
+  const bool has_blocks = b->channels_each < c->channels || terms > TWI_CHAIN_TERMS;
+  const int64_t partial_bytes = has_blocks * (b->joins_rows ? joined : apart) * lanes * size;
+  const int64_t work = (terms + 4) * vectors;  // of a filter in a band
+  int64_t filters = twi_max(twi_quotient(8 * TWI_LEAST_TASK_WORK, work), 128);
+  if (has_blocks) filters = twi_min(filters, twi_quotient(MOST_PARTIAL_BYTES, partial_bytes));
+  filters = twi_parts(c->filters, twi_parts(c->filters, filters));
+  b->filters_each = filters < c->filters ? twi_round_up(filters, TWI_DIRECT_ROWS) : filters;
+  const int64_t group_bytes = b->channels_each * b->channel_stride * size;
+  b->groups_each = has_blocks || filters < c->filters
+                       ? 1
+                       : twi_min(twi_quotient(DIRECT_BYTES, group_bytes + 1) + 1, c->groups);
+  b->source_bytes = (int32_t)twi_pad_to_line(b->groups_each * group_bytes + lanes * size);
+  b->table_bytes = (int32_t)twi_pad_to_line(8 * b->channels_each * twi_count_taps(c));
+  if (columns->most >= lanes && should_read_in_place(c, b)) {
+    b->source_bytes = 0;
     b->channel_stride = c->source_channel;
     for (int i = 0; i < 3; i++) {
-      b->axes[i].period = 1;
+      b->axes[i].phases = 1;
       b->axes[i].shift = (int32_t)(c->axes[i].dilation * c->axes[i].source_stride);
       b->axes[i].step = (int32_t)(c->axes[i].stride * c->axes[i].source_stride);
     }
   }
-  const int64_t work = (terms + 4) * vectors;  // of a filter in a band
-  const int64_t filters = twi_max(twi_quotient(2 * TWI_LEAST_TASK_WORK, work), 48);
-  b->filter_runs = twi_max(twi_quotient(c->filters, filters), 1);
-  b->filters_each = twi_round_up(twi_parts(c->filters, b->filter_runs), TWI_DIRECT_ROWS);
-  b->filter_runs = twi_parts(c->filters, b->filters_each);
-  if (b->filter_runs > 1) b->groups_each = 1;
-  b->group_runs = twi_parts(c->groups, b->groups_each);
-  const int64_t filters_in_task = b->groups_each * twi_min(b->filters_each, c->filters);
-  b->tasks_each = twi_quotient(TWI_LEAST_TASK_WORK, work * filters_in_task) + 1;
-  s->thread_bytes = twi_pad_to_line(8 * terms) +
-                    twi_pad_to_line(b->source_elements * pass->element_bytes) +
-                    twi_pad_to_line((TWI_DIRECT_ROWS + (c->target_filter == 1) * lanes) *
-                                    b->sums_stride * pass->element_bytes);
+  share_out(b, c, work * b->groups_each * b->filters_each);
+  s->thread_bytes = b->table_bytes + b->source_bytes + b->sums_bytes +
+                    twi_pad_to_line(b->filters_each * partial_bytes);
   return vectors * b->axes[0].bands * rows->bands * columns->bands;
+}
+
+bool twi_schedule_depthwise(twi_schedule *s, const twi_pass *pass) {
+  const twi_correlation *c = &s->part;
+  twi_bands *b = &s->bands;
+  const int64_t lanes = pass->lanes, vector_bytes = lanes * pass->element_bytes;
+  // Channels that come first cost two transpositions, which vectors with many spare lanes do not
+  // earn.
+  const int64_t least_groups =
+      pass->layer.channels_last ? 3 : twi_round_up(c->groups, lanes) * 5 / 8;
+  if (c->channels != 1 || c->filters != 1 || c->groups < least_groups ||
+      c->weight_group > TWI_CHAIN_TERMS || c->axes[0].size * c->axes[0].outputs != 1 ||
+      c->axes[0].taps != 1)
+    return false;
+  // With the channels last, a band's lines should stay in the cache for all the groups.
+  const int64_t pixel_bytes = twi_max(vector_bytes, pass->layer.channels_last * c->groups);
+  int64_t vectors = 1;
+  cut_axis(b->axes, 1, 1, 1);
+  for (int i = 2; i >= 0; i--) {
+    const twi_tap_axis *a = &c->axes[i];
+    twi_band_axis *band = &b->axes[i];
+    const int64_t span = (a->taps - 1) * a->dilation + 1;
+    const int64_t room = twi_quotient(twi_quotient(DEPTHWISE_BYTES, pixel_bytes), vectors);
+    const int64_t most = i == 2 ? TWI_DEPTHWISE_COLUMNS
+                                : twi_quotient(twi_max(room - span, 2 * span), a->stride) + 1;
+    if (i) cut_axis(band, a->outputs, most, 1);
+    const int64_t outputs =
+        i == 2 && band->most > 1 ? twi_round_up(band->most, TWI_DEPTHWISE_TILE) : band->most;
+    const int64_t extent = twi_add_saturated(twi_mul_saturated(outputs - 1, a->stride), span);
+    if (twi_mul_saturated(extent, vectors * vector_bytes) > MOST_BAND_BYTES) return false;
+    band->extent = (int32_t)extent;
+    band->phases = 1;
+    band->shift = (int32_t)(a->dilation * vectors * lanes);
+    band->step = (int32_t)(band->most > 1 ? a->stride * vectors * lanes : 0);
+    vectors *= extent;
+  }
+  const int64_t pixels = (int64_t)b->axes[1].most * b->axes[2].most;
+  b->groups_each = lanes, b->filters_each = b->channels_each = 1;
+  b->table_bytes = (int32_t)twi_pad_to_line(8 * twi_count_taps(c));
+  b->source_bytes = (int32_t)twi_pad_to_line((vectors + TWI_DEPTHWISE_TILE) * vector_bytes);
+  share_out(b, c, pixels * (twi_count_taps(c) + 12));
+  s->thread_bytes = b->table_bytes + b->source_bytes;
+  s->method = TWI_DEPTHWISE;
+  return true;
 }
 
 // ---- Choosing
@@ -240,22 +305,27 @@ void twi_schedule_phase(const twi_pass *pass, int64_t phase, twi_schedule *s) {
       pass->is_packed ? twi_taps_per_factor(c->channels, all_taps, filters, is_transposed) : 0;
   drop_taps_in_padding(c);
   twi_simplify_axes(c);
+  if (twi_schedule_depthwise(s, pass)) return;
   const int64_t pixels = twi_count_pixels(c), terms = c->channels * twi_count_taps(c);
   s->method = taps_each == 1                    ? TWI_TAP_BY_TAP
               : !is_transposed || all_taps == 1 ? TWI_ALL_TAPS
                                                 : TWI_GATHERED_TAPS;
 
-  // The time of each way, in that of a multiply-add of vectors.
-  const double weights = taps_each ? 0 : s->method == TWI_GATHERED_TAPS ? 1.5 : 0.5;
+  // The time of each way, in that of a multiply-add of vectors. Vectors that run across the layout
+  // cost transpositions.
+  const bool channels_last = pass->layer.channels_last;
+  const bool takes_dots = s->method == TWI_ALL_TAPS && pixels <= TWI_FEW;
+  const double weights = taps_each || takes_dots ? 0 : s->method == TWI_ALL_TAPS ? 0.5 : 1.5;
   const double used = (double)(s->method == TWI_ALL_TAPS ? all_taps * c->channels : terms);
-  const bool takes_dots = !taps_each && s->method == TWI_ALL_TAPS && pixels <= TWI_FEW;
-  const double product =
-      300 + used * ((double)pixels * (0.5 + (double)twi_parts(filters, pass->lanes)) +
-                    (takes_dots ? 0 : weights * (double)filters));
-  const double each_vector = (double)filters * (double)(terms + 1);
-  if (!terms || each_vector * (double)twi_parts(pixels, pass->lanes) <= product) {
+  const double vectors_across = (double)twi_parts(filters, pass->lanes);
+  const double each_pixel = channels_last ? vectors_across + 0.3 : 1.05 * vectors_across + 0.6;
+  const double product = 300 + used * ((double)pixels * each_pixel + weights * (double)filters);
+  const double each_vector = (double)filters * (double)(terms + 1) +
+                             channels_last * 12.0 * (double)(c->channels + filters);
+  const double setup = 6 * (double)terms;  // for the table, and the latency of a lone sum
+  if (!terms || setup + each_vector * (double)twi_parts(pixels, pass->lanes) <= product) {
     const int64_t vectors = schedule_direct(s, pass, terms);
-    if (!terms || (vectors && each_vector * (double)vectors <= product)) {
+    if (!terms || (vectors && setup + each_vector * (double)vectors <= product)) {
       s->method = TWI_DIRECT;
       return;
     }
@@ -280,6 +350,6 @@ void twi_schedule_pass(twi_pass *pass) {
   } else {
     const int64_t terms = whole->filters * twi_count_taps(whole);
     pass->thread_bytes =
-        twi_max(product_bytes(pass, PRODUCT_ROWS, terms, whole->channels), MOST_DIRECT_BYTES);
+        twi_max(product_bytes(pass, PRODUCT_ROWS, terms, whole->channels), MOST_THREAD_BYTES);
   }
 }

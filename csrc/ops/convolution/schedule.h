@@ -1,8 +1,8 @@
 // How the CPU computes a convolution or its transpose. Binding decides, and the kernels follow.
 //
 // A transpose with strides is several correlations, its phases, whose outputs interleave. Each
-// correlation goes through the matrix product, with vectors along the filters, or through the
-// direct kernel, with vectors along the pixels. Nothing here depends on the number of threads.
+// correlation takes its vectors along the filters, in the matrix product; along the pixels, in the
+// direct kernel; or along the groups, in the depthwise one. The threads have no say in this.
 #pragma once
 
 #include "ops/convolution/correlation.h"
@@ -11,26 +11,32 @@
 enum {
   TWI_MOST_BAND_VECTORS = 512,  // of one filter's outputs
   TWI_DIRECT_ROWS = 6,          // the filters in a tile
+  TWI_CHAIN_TERMS = 256,        // a longer chain of additions would lose too much
+  TWI_DEPTHWISE_TILE = 8,       // pixels
+  TWI_DEPTHWISE_COLUMNS = 128,  // the most in a band
 };
 
-// The direct kernel takes the outputs in bands. Tap t of a band's output j lies at
-// t % period * phase_stride + t / period * shift + j * step in its source. A staged source keeps
-// positions that are a stride apart side by side, in `phases` planes.
+// Two kernels take the outputs in bands, and first copy a band's source with its padding. Tap t of
+// output j then lies at t % phases * phase_stride + t / phases * shift + j * step. Positions that
+// are a stride apart lie side by side if there are several phases.
 typedef struct twi_band_axis {
   int64_t bands;
   int32_t each, most;  // outputs in every band but the last, and in any
-  int32_t period, phases, extent, phase_stride, shift, step;
+  int32_t extent, phases, phase_stride, shift, step;
 } twi_band_axis;
 
 typedef struct twi_bands {
   twi_band_axis axes[3];
-  int64_t channel_stride, groups_each, filters_each, group_runs, filter_runs, tasks_each;
-  int64_t source_elements, sums_stride;  // in scratch; 0 for an array that is not staged
-  bool joins_rows;                       // vectors run on through the padding between rows
+  int64_t channel_stride, channels_each, groups_each, filters_each;
+  int64_t group_runs, filter_runs, tasks_each;
+  // The parts of scratch, after the table of terms. No source is copied if it has no room.
+  int32_t table_bytes, source_bytes, sums_bytes, sums_stride;
+  bool joins_rows;  // vectors run on through the padding between rows, and go to `sums`
 } twi_bands;
 
 typedef enum twi_method {
   TWI_DIRECT,
+  TWI_DEPTHWISE,
   TWI_TAP_BY_TAP,     // a product for each tap, by its packed weights
   TWI_ALL_TAPS,       // one product, by weights that are packed or are a matrix as they lie
   TWI_GATHERED_TAPS,  // one product, by weights that a callback packs
@@ -39,7 +45,7 @@ typedef enum twi_method {
 typedef struct twi_schedule {
   twi_correlation part;  // with as few and as long axes as can be
   twi_method method;
-  twi_bands bands;       // for TWI_DIRECT
+  twi_bands bands;       // for the first two methods
   int64_t rows_each;     // of the product: pixels, of one sample or of several
   int64_t thread_bytes;  // of scratch
 } twi_schedule;
@@ -57,6 +63,9 @@ typedef struct twi_pass {
 // Completes a pass, which has outputs, from its fields before `phases`.
 void twi_schedule_pass(twi_pass *pass);
 void twi_schedule_phase(const twi_pass *pass, int64_t phase, twi_schedule *schedule);
+
+// From `schedule->part`. False if that is not for the depthwise kernel.
+bool twi_schedule_depthwise(twi_schedule *schedule, const twi_pass *pass);
 
 // Merges and drops axes. The result sums the same terms, in the same order.
 void twi_simplify_axes(twi_correlation *c);

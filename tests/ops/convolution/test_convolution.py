@@ -1,5 +1,7 @@
 """What the generic tests leave out: each kind of layer, edge cases, errors and memory."""
 
+import json
+
 import numpy
 import pytest
 
@@ -96,6 +98,36 @@ def test_threads_change_no_bit(kind):
         y, back = pkg.npx.vjp(pkg.npx.convolution, **keywords)
         results.append([y, *back(y).values()])
     assert_same(*results)
+
+
+@ON_THE_CPU
+@pytest.mark.parametrize("kind", ["few pixels", "frames of one channel", "pointwise", "depthwise"])
+@pytest.mark.parametrize("name", ["relu", "sigmoid", "tanh"])
+def test_a_program_folds_in_the_activation(kind, name):
+    keywords = call_of("convolution", kind, "float32")
+    x = keywords.pop("data") / 16
+
+    def layer(x):
+        return pkg.npx.activation(pkg.npx.convolution(x, **keywords), name)
+
+    program = pkg.npx.compile(layer, x)
+    assert f"convolution+{name}" in str(program)
+    assert_close([program(x)], [layer(x)])
+
+
+@ON_THE_CPU
+@pytest.mark.parametrize("kind", ["small planes", "first layer", "depthwise"])
+@pytest.mark.parametrize("op", CASE_OF)
+def test_scratch_does_not_grow_with_the_batch(op, kind):
+    keywords, peaks = call_of(op, kind, "float32"), []
+    for samples in (1, 9):
+        keywords["data"] = keywords["data"][[0] * samples]
+        with pkg.profiler.profile(aggregate_stats=True):
+            y, back = pkg.npx.vjp(getattr(pkg.npx, op), **keywords)
+            back(y)
+        report = json.loads(pkg.profiler.dumps(reset=True, format="json"))
+        peaks.append(report["Memory"]["workspace"])
+    assert peaks[0] == peaks[1] != {}
 
 
 def signal(*numbers):

@@ -40,75 +40,11 @@ TWI_INLINE vreal load_run(const real *source, int64_t step, int64_t count) {
   return v;
 }
 
-// A row's last vector overlaps the one before, which is faster than storing part of it.
-TWI_INLINE void copy_rows(view to, view from, box n, const int64_t step) {
-  const int64_t last = twi_max(n.columns - LANES, 0), tail = n.columns - last;
-  for (int64_t channel = 0; channel < n.channels; channel++) {
-    for (int64_t row = 0; row < n.rows; row++) {
-      const real *source = from.data + channel * from.channel + row * from.row;
-      real *target = to.data + channel * to.channel + row * to.row;
-      for (int64_t i = 0; i < last; i += LANES)
-        v_store(target + i, load_run(source + i * step, step, LANES + 1));
-      store_up_to(target + last, load_run(source + last * step, step, tail), tail);
-    }
-  }
-}
+// Any strides. It takes vectors where one axis is contiguous in the target, and one in the source.
+void FOR_REAL(twi_copy_box)(const view *to, const view *from, const box *n, bool adds);
 
-// From contiguous channels to contiguous columns.
-static void transpose_rows(view to, view from, box n) {
-  for (int64_t row = 0; row < n.rows; row++) {
-    for (int64_t column = 0; column < n.columns; column += LANES) {
-      for (int64_t channel = 0; channel < n.channels; channel += LANES) {
-        const real *source = from.data + row * from.row + column * from.column + channel;
-        real *target = to.data + row * to.row + channel * to.channel + column;
-        const int64_t columns = n.columns - column, channels = n.channels - channel;
-        vreal square[LANES];
-        UNROLLED for (int i = 0; i < LANES; i++) {
-          square[i] = i < columns ? load_up_to(source + i * from.column, channels) : (vreal){0};
-        }
-        transpose_square(square);
-        UNROLLED for (int i = 0; i < LANES; i++) {
-          if (i < channels) store_up_to(target + i * to.channel, square[i], columns);
-        }
-      }
-    }
-  }
-}
-
-TWI_INLINE view turned(view v) { return (view){v.data, v.column, v.row, v.channel}; }
-
-static __attribute__((noinline)) void copy_box(view to, view from, box n, bool adds) {
-  const bool along_channels = n.columns < n.channels && (n.columns < 4 || to.column != 1);
-  if (along_channels || (to.channel == 1 && n.channels >= 4)) {
-    to = turned(to), from = turned(from);
-    n = (box){n.columns, n.rows, n.channels};
-  }
-  if (to.column == 1 && !adds) {
-    if (from.column == 1) {
-      copy_rows(to, from, n, 1);
-      return;
-    }
-    if (from.column == 2) {
-      copy_rows(to, from, n, 2);
-      return;
-    }
-    if (from.channel == 1 && n.channels * n.columns >= 4 * LANES && n.channels >= 4) {
-      transpose_rows(to, from, n);
-      return;
-    }
-  }
-  for (int64_t channel = 0; channel < n.channels; channel++) {
-    for (int64_t row = 0; row < n.rows; row++) {
-      const real *source = from.data + channel * from.channel + row * from.row;
-      real *target = to.data + channel * to.channel + row * to.row;
-      if (adds) {
-        for (int64_t i = 0; i < n.columns; i++) target[i * to.column] += source[i * from.column];
-      } else {
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < n.columns; i++) target[i * to.column] = source[i * from.column];
-      }
-    }
-  }
+TWI_INLINE void copy_box(view to, view from, box n, bool adds) {
+  FOR_REAL(twi_copy_box)(&to, &from, &n, adds);
 }
 
 // The outputs from position `first` of each axis on.
@@ -152,4 +88,18 @@ TWI_INLINE void locate_tap(const twi_correlation *c, int64_t number, int64_t *ta
 TWI_INLINE int64_t weight_of_tap(const twi_correlation *c, const int64_t *tap) {
   return tap[0] * c->axes[0].weight_stride + tap[1] * c->axes[1].weight_stride +
          tap[2] * c->axes[2].weight_stride;
+}
+
+static __attribute__((noinline, unused)) void activate(twi_activation activation, vreal *x,
+                                                       int64_t count) {
+  if (activation == TWI_RELU) {
+    for (int64_t i = 0; i < count; i++) x[i] = twi_relu(x[i]);
+  } else if (activation) {
+    (activation == TWI_SIGMOID ? sigmoid_vectors : tanh_vectors)(x, count);
+  }
+}
+
+TWI_INLINE void add_to_doubles(double *totals, vreal v) {
+  typedef double doubles __attribute__((vector_size(8 * LANES), aligned(8)));
+  *(doubles *)totals += __builtin_convertvector(v, doubles);
 }

@@ -1,5 +1,6 @@
 // Convolution, its transpose and their gradients.
 #include "cpu/reduce.h"
+#include "ops/convolution/cpu/depthwise.h"
 #include "ops/convolution/cpu/direct.h"
 #include "ops/convolution/cpu/patches.h"
 
@@ -27,7 +28,10 @@ static tw_status run_pass(twi_run *run, const twi_array *source, const twi_array
              .scratch = run->scratch,
              .activation = run->step->activation,
              .adds = run->req == TW_REQ_ADD};
-    TWI_TRY((s->method == TWI_DIRECT ? correlate_directly : correlate_by_products)(&run->team, &j));
+    twi_task *task = s->method == TWI_DIRECT ? correlate_directly : correlate_depthwise;
+    TWI_TRY(s->method >= TWI_TAP_BY_TAP
+                ? correlate_by_products(&run->team, &j)
+                : twi_parallel_for(&run->team, count_tasks(s), s->bands.tasks_each, task, &j));
   }
   return TW_OK;
 }
@@ -38,43 +42,30 @@ tw_status FOR_REAL(twi_cpu_convolution)(twi_run *run) {
 
 // ---- The weight's gradient: for each term and filter, the sum over pixels of source times target
 
-typedef struct gradient_job {
-  twi_correlation c;
-  const real *source, *target;
-  real *gradient;
-  bool adds;
-} gradient_job;
+// In these jobs `weights` is the gradient.
 
-TWI_INLINE vreal dot_rows(view a, view b, box n, const int64_t a_step, const int64_t b_step) {
-  vreal sums[2] = {0};
-  for (int64_t row = 0; row < n.rows; row++) {
-    const real *x = a.data + row * a.row, *y = b.data + row * b.row;
-    vreal sum = {0};
-    int64_t i = 0;
-    for (; i + LANES < n.columns; i += LANES) {
-      sum = v_fma(load_run(x + i * a_step, a_step, LANES + 1),
-                  load_run(y + i * b_step, b_step, LANES + 1), sum);
-    }
-    sums[0] += sum;
-    sums[1] = v_fma(load_run(x + i * a_step, a_step, n.columns - i),
-                    load_run(y + i * b_step, b_step, n.columns - i), sums[1]);
-  }
-  return sums[0] + sums[1];
+static __attribute__((noinline)) vreal load_apart(const real *source, int64_t step, int64_t count) {
+  return load_run(source, step, count);
+}
+
+TWI_INLINE vreal load_along(view v, int64_t row, int64_t column, int64_t count) {
+  const real *source = v.data + row * v.row + column * v.column;
+  return v.column == 1 ? load_up_to(source, count) : load_apart(source, v.column, count);
 }
 
 // A product's vectors would be mostly padding for few filters. Each task is a filter and a channel.
 static void sum_by_dots(void *argument, int64_t begin, int64_t end, int32_t worker) {
   enum { TAPS_AT_ONCE = 64, BOX_PIXELS = 128 * LANES };
   (void)worker;
-  const gradient_job *j = argument;
-  const twi_correlation *c = &j->c;
+  const job *j = argument;
+  const twi_correlation *c = &j->schedule->part;
   const int64_t taps = twi_count_taps(c), pixels = c->samples * twi_count_pixels(c);
   const int64_t most = twi_min(BOX_PIXELS, 128 * c->axes[2].outputs);  // for short chains
   for (int64_t task = begin; task < end; task++) {
     const int64_t filter = task / c->channels, channel = task % c->channels;
     const real *source =
         j->source + (filter / c->filters * c->channels + channel) * c->source_channel;
-    real *gradient = j->gradient + filter * c->weight_filter + channel * c->weight_channel;
+    real *gradient = (real *)j->weights + filter * c->weight_filter + channel * c->weight_channel;
     for (int64_t first_tap = 0; first_tap < taps; first_tap += TAPS_AT_ONCE) {
       const int64_t count = twi_min(taps - first_tap, TAPS_AT_ONCE);
       double totals[TAPS_AT_ONCE][LANES];
@@ -85,15 +76,21 @@ static void sum_by_dots(void *argument, int64_t begin, int64_t end, int32_t work
         int64_t sample = pixel, first[3];
         const box outputs = find_box(c, &sample, twi_min(pixels - pixel, most), first);
         const view target = target_view(
-            c, (real *)j->target + sample * c->target_sample + filter * c->target_filter, first);
+            c, j->target + sample * c->target_sample + filter * c->target_filter, first);
         for (int64_t t = 0; t < count; t++) {
           view to = target, from = {.data = (real *)source + sample * c->source_sample};
           box n = outputs;
           if (!find_tap(c, first, tap[t], &to, &from, &n)) continue;
-          const vreal sum = from.column == 1 && to.column == 1
-                                ? dot_rows(from, to, n, 1, 1)
-                                : dot_rows(from, to, n, from.column, to.column);
-          for (int lane = 0; lane < LANES; lane++) totals[t][lane] += sum[lane];
+          vreal sum = {0};
+          for (int64_t row = 0; row < n.rows; row++) {
+            vreal in_row = {0};
+            for (int64_t i = 0; i < n.columns; i += LANES) {
+              in_row = v_fma(load_along(from, row, i, n.columns - i),
+                             load_along(to, row, i, n.columns - i), in_row);
+            }
+            sum += in_row;
+          }
+          add_to_doubles(totals[t], sum);
         }
         pixel += outputs.rows * outputs.columns;
       }
@@ -109,16 +106,24 @@ static void sum_by_dots(void *argument, int64_t begin, int64_t end, int32_t work
 
 static tw_status find_weight_gradient(twi_run *run, const twi_array *source,
                                       const twi_array *target) {
-  const twi_convolution *layer = &TWI_STATE_OF(run, twi_pass)->layer;
-  gradient_job j = {layer->whole, .gradient = (real *)run->outputs[WEIGHT].data,
-                    .adds = run->req == TW_REQ_ADD};
-  twi_correlation *c = &j.c;
+  const twi_pass *pass = TWI_STATE_OF(run, twi_pass);
+  const twi_convolution *layer = &pass->layer;
+  twi_schedule s = {.part = layer->whole};
+  twi_correlation *c = &s.part;
   twi_simplify_axes(c);
-  j.source = (const real *)source->data + c->source_offset;
-  j.target = (const real *)target->data;
+  job j = {.schedule = &s,
+           .source = (const real *)source->data + c->source_offset,
+           .weights = (const real *)run->outputs[WEIGHT].data,
+           .target = (real *)target->data,
+           .scratch = run->scratch,
+           .adds = run->req == TW_REQ_ADD};
   const int64_t taps = twi_count_taps(c), pixels = c->samples * twi_count_pixels(c);
+  const int64_t work = twi_mul_saturated(taps, pixels / 8 + 40);  // of a channel and a filter
+  if (twi_schedule_depthwise(&s, pass)) {
+    return twi_parallel_for(&run->team, s.bands.group_runs, TWI_LEAST_TASK_WORK / LANES / work + 1,
+                            sum_depthwise, &j);
+  }
   if (c->filters <= TWI_FEW) {
-    const int64_t work = twi_mul_saturated(taps, pixels / 8 + 40);
     return twi_parallel_for(&run->team, c->groups * c->filters * c->channels,
                             TWI_LEAST_TASK_WORK / work + 1, sum_by_dots, &j);
   }
@@ -142,7 +147,7 @@ static tw_status find_weight_gradient(twi_run *run, const twi_array *source,
   const int64_t terms = c->channels * taps;
   const int64_t source_group = c->channels * c->source_channel;
   const int64_t target_group = c->filters * c->target_filter;
-  const twi_matrix result = twi_row_major(j.gradient, terms);
+  const twi_matrix result = twi_row_major(j.weights, terms);
   const twi_product product = {
       .rows = filters_are_rows ? c->filters : terms,
       .left = twi_row_major(filters_are_rows ? j.target : j.source, 0),

@@ -88,23 +88,27 @@ static void pack_weights(const twi_packer *self, const void *data, const twi_blo
   }
 }
 
-// Sets the left factor to `product->rows` patches. Those that are a matrix as they lie in the
-// source need no packing: one tap of many channels, or many taps of one.
+// Sets the left factor to the product's patches. Those that are a matrix as they lie in the source
+// need no packing: one tap of many channels, or many taps of one. A product that adds then leaves
+// out the pixels that see only padding.
 static void take_patches(twi_product *product, const patches *p, const real *source) {
   const twi_correlation *c = p->c;
-  const int64_t terms = product->right.inner;
+  const int64_t terms = product->right.inner, rows = product->rows;
   int64_t sample = p->first_pixel, first[3];
-  box n = find_box(c, &sample, product->rows, first);
+  box n = find_box(c, &sample, rows, first);
   term_run run;
   const bool has_one_tap = find_run(p, 0, 0, terms, &run) == terms && run.count == terms;
   const bool has_one_row = c->channels == 1 && terms == c->axes[2].taps && twi_has_no_padding(c);
-  view to = {(real *)source, 0, 0, 0}, from = {.data = (real *)source + sample * c->source_sample};
-  if ((has_one_tap || has_one_row) && product->rows <= 12 && n.columns == product->rows &&
-      find_tap(c, first, run.tap, &to, &from, &n) && n.columns == product->rows) {
-    const int64_t step =
-        has_one_tap ? from.channel : c->axes[2].dilation * c->axes[2].source_stride;
+  const int64_t step =
+      has_one_tap ? c->source_channel : c->axes[2].dilation * c->axes[2].source_stride;
+  view to = {(real *)product->result.data, 0, 0, product->result.row_stride};
+  view from = {.data = (real *)source + sample * c->source_sample};
+  if ((has_one_tap || has_one_row) && (rows <= 12 || step == 1) && n.columns == rows &&
+      find_tap(c, first, run.tap, &to, &from, &n) && (n.columns == rows || product->adds)) {
     product->left = (twi_matrix){from.data, from.column, step};
-    product->left_packer = NULL;
+    product->rows = n.columns;
+    product->result.data = to.data;
+    if (terms <= TWI_LONG_INNER) product->scratch = NULL;
   } else {
     product->left = twi_row_major(source, 0);
     product->left_packer = &p->packer;
@@ -130,14 +134,29 @@ static tw_status multiply_pixels(twi_team *team, const job *j, int64_t task, cha
                   .pixels_are_rows = true,
                   .taps_are_outer = s->method != TWI_ALL_TAPS || j->pass->layer.channels_last};
   const patches right = {{pack_weights}, c, .taps_are_outer = true};
-  twi_product product = {
+  const real *bias = j->bias ? j->bias + group * c->filters : NULL;
+  real *target = j->target + group * c->filters * c->target_filter;
+  int64_t sample = first_pixel, first[3];
+  const bool is_direct = c->target_filter == 1 && factors == 1 && !j->adds &&
+                         find_box(c, &sample, rows, first).columns == rows;
+  const twi_product each = {
       .rows = rows,
       .right = {{NULL, taps == 1 ? c->weight_channel : 1, c->weight_filter}, terms, c->filters, 1},
-      .bias = twi_repeated_row(j->bias ? j->bias + group * c->filters : NULL),
-      .result = twi_row_major(sums, stride),
+      .bias = twi_repeated_row(bias),
+      .result = is_direct
+                    ? twi_row_major(target_view(c, target + sample * c->target_sample, first).data,
+                                    c->axes[2].target_stride)
+                    : twi_row_major(sums, stride),
       .right_packer = s->method == TWI_GATHERED_TAPS ? &right.packer : NULL,
-      .scratch = (char *)spare};
-  for (int64_t i = 0; i < factors; i++, left.first_term += terms, product.adds = true) {
+      .scratch = (char *)spare,
+      .activation = factors == 1 ? j->activation : TWI_IDENTITY,
+      .adds = factors > 1};
+  for (int64_t i = 0; each.adds && i < stride; i += LANES) {
+    const vreal start = bias && i < c->filters ? load_up_to(bias + i, c->filters - i) : (vreal){0};
+    for (int64_t row = 0; row < rows; row++) v_store(sums + row * stride + i, start);
+  }
+  for (int64_t i = 0; i < factors; i++, left.first_term += terms) {
+    twi_product product = each;
     take_patches(&product, &left, source);
     if (j->packed && s->method != TWI_GATHERED_TAPS) {
       int64_t factor = group, tap[3];
@@ -163,15 +182,14 @@ static tw_status multiply_pixels(twi_team *team, const job *j, int64_t task, cha
         product.right.form = TWI_DOTS;
       }
     }
-    if (i + 1 == factors) product.activation = j->activation;
     TWI_TRY(FOR_REAL(twi_multiply)(team, &product));
   }
-  for (int64_t row = 0; row < rows;) {
-    int64_t sample = first_pixel + row, first[3];
+  if (each.adds) activate(j->activation, (vreal *)sums, rows * stride / LANES);
+  for (int64_t row = 0; row < rows && !is_direct;) {
+    sample = first_pixel + row;
     box n = find_box(c, &sample, rows - row, first);
     n.channels = c->filters;
-    real *target = j->target + sample * c->target_sample + group * c->filters * c->target_filter;
-    copy_box(target_view(c, target, first),
+    copy_box(target_view(c, target + sample * c->target_sample, first),
              (view){sums + row * stride, 1, n.columns * stride, stride}, n, j->adds);
     row += n.rows * n.columns;
   }
