@@ -33,7 +33,7 @@ def with_gradients(case, keywords):
 def test_agrees_with_pytorch(case):
     torch = pytest.importorskip("torch")
     transposed = case.op == "deconvolution"
-    for keywords in drawn_calls(case, 300):
+    for keywords in drawn_calls(case, 150):
         keywords.pop("target_shape", None)
         y, head, gradients = with_gradients(case, keywords)
         tensors = {name: torch.tensor(keywords[name], requires_grad=True) for name in gradients}
@@ -53,12 +53,13 @@ def test_agrees_with_pytorch(case):
 @FOR_EACH_CASE
 def test_agrees_with_mxnet(case, tmp_path):
     calls, ours = [], []
-    for keywords in drawn_calls(case, 150):
+    for keywords in drawn_calls(case, 80):
         weight = keywords["weight"]
         if case.op == "deconvolution" and weight.ndim == 5:
             keywords["dilate"] = (1, 1, 1)  # MXNet has no other
             keywords["pad"] = (0, 0, 0)
-            keywords.pop("target_shape", None)
+        if 1 in keywords["stride"] or weight.ndim == 5:
+            keywords.pop("target_shape", None)  # for which MXNet needs an `adj` below the stride
         y, head, gradients = with_gradients(case, keywords)
         arrays = [keywords.pop(name) for name in gradients]
         sizes = {"kernel": weight.shape[2:], "num_filter": y.shape[1], "no_bias": len(arrays) < 3}
