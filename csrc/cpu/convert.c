@@ -1,5 +1,5 @@
 // Contiguous conversion and addition, for every dtype. The compiler vectorises the loops over
-// base/cast.h; only float16, which has instructions of its own, is written out.
+// base/cast.h; only float16, which has instructions of its own, and one slow pair are written out.
 #include "base/cast.h"
 #include "cpu/row.h"
 #include "cpu/simd.h"
@@ -38,6 +38,26 @@ static void cast_full(char *target, tw_dtype to, const char *source, tw_dtype fr
     default: break;
   }
 #undef CASE
+}
+
+// Compilers make slow work of clamping doubles and narrowing them in one loop.
+static void narrow_doubles(char *target, tw_dtype to, const char *source, int64_t count) {
+  typedef int32_t vwords __attribute__((vector_size(V_BYTES / 2)));
+  const vf64 lowest = v_splat((double)twi_integer_lowest(to));
+  const vf64 highest = v_splat(twi_integer_end(to) - 1);
+  _Alignas(V_BYTES) int32_t words[TWI_BLOCK];
+  const int64_t size = twi_dtype_size(to), whole = count & -(int64_t)V64_LANES;
+  for (int64_t done = 0; done < whole; done += TWI_BLOCK) {
+    const int64_t n = twi_min(TWI_BLOCK, whole - done);
+    for (int64_t i = 0; i < n; i += V64_LANES) {
+      const vf64 x = (vf64)v_load_bits(source + 8 * (done + i));
+      const vf64 safe = v_min(v_max((vf64)((vi64)x & (vi64)(x == x)), lowest), highest);
+      const vwords converted = __builtin_convertvector(safe, vwords);
+      memcpy(words + i, &converted, sizeof converted);
+    }
+    cast_full(target + done * size, to, (const char *)words, TW_INT32, n);
+  }
+  cast_full(target + whole * size, to, source + 8 * whole, TW_FLOAT64, count - whole);
 }
 
 static void widen(char *floats, const char *halves, tw_dtype from, int64_t count) {
@@ -106,6 +126,8 @@ void TWI_ISA(twi_convert_row)(void *target, tw_dtype to, const void *source, tw_
                               int64_t count) {
   if (to == from) {
     if (target != source) copy_bytes(target, source, count * twi_dtype_size(to));
+  } else if (from == TW_FLOAT64 && twi_is_integer(to) && twi_dtype_bits(to) < 32) {
+    narrow_doubles(target, to, source, count);
   } else if (!twi_is_half(to) && !twi_is_half(from)) {
     cast_full(target, to, source, from, count);
   } else if (to == TW_FLOAT32) {

@@ -70,7 +70,7 @@ def test_bad_views(view, error):
         view(gpu(X))
 
 
-@pytest.mark.parametrize("cuts", [3, [1, 9], [4, 2]])
+@pytest.mark.parametrize("cuts", [3, [1, 9], [4, 2], [None, 2], [1, None, -1]])
 def test_splits_are_views(np, cuts):
     x, expected = gpu(X), X.copy()
     pieces = np.split(x[::-1], cuts, axis=1)

@@ -68,6 +68,7 @@ static tw_status run_forward(twi_run *run, const twi_pooling_state *state) {
       .scratch = run->scratch,
       .adds = run->req == TW_REQ_ADD,
   };
+  if (run->inputs[DATA].strides) return twi_pool_by_blocks(&run->team, state, &job, run->inputs);
   return run_pass(&run->team, &job);
 }
 
@@ -200,7 +201,14 @@ static tw_status infer_forward(twi_call *call, bool records) {
   } else if (records) {
     twi_add_output(call, TW_INT32, 1, &(int64_t){0});
   }
-  if (count) schedule(call, state);
+  if (!count) return TW_OK;
+  schedule(call, state);
+  const twi_array *data = &call->inputs[DATA];
+  if (!data->strides || twi_is_on_gpu(call) || twi_is_dilated(&state->pooling)) return TW_OK;
+  state->block_items = 0;
+  twi_choose_blocks(state, data, call->team.threads);
+  call->strided_inputs = state->block_items ? 1u << DATA : 0;
+  call->step.scratch_bytes = twi_max(call->step.scratch_bytes, state->scratch_bytes);
   return TW_OK;
 }
 

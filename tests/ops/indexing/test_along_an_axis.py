@@ -92,6 +92,13 @@ def test_lines_in_any_order(isa, dtype):
         assert_identical(pkg.npx.topk(x, **options), best(x, **options))
 
 
+@pytest.mark.cpu_only("about the CPU's buffer")
+def test_many_short_lines_of_half_floats():
+    x = random_array((700, 3), "float16")
+    for k in (1, 2):
+        assert_identical(pkg.npx.topk(x, k=k), best(x, k=k))
+
+
 def test_indices_take_any_dtype_that_holds_them(npx):
     x = numpy.arange(257.0)
     assert_identical(npx.topk(x, dtype="float32"), numpy.float32([256]))

@@ -91,6 +91,26 @@ def test_out_and_req_on_any_strides(npx, problem, layout, dtype):
             assert_close(out.astype(dtype), expected, dtype)
 
 
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((7, 30, 50, 51), {"kernel": 3, "stride": 2, "pad": 1}),
+        ((9, 20, 1, 3001), {"kernel": (1, 5), "pool_type": "avg"}),
+        ((9, 1201, 7, 7), {"global_pool": True, "pool_type": "avg"}),
+        ((900, 13, 7, 7), {"kernel": 3, "pad": 1, "pool_type": "avg"}),
+    ],
+)
+@pytest.mark.cpu_only("about the CPU's blocks")
+def test_large_data_with_its_channels_last_in_memory(isa, shape, options):
+    x = numpy.moveaxis(random_array((shape[0], *shape[2:], shape[1])), -1, 1)
+    pkg.set_num_threads(2)
+    (y, back), (expected, dense_back) = (
+        pkg.npx.vjp(pkg.npx.pooling, data, **options) for data in (x, x.copy())
+    )
+    assert y.tobytes() == expected.tobytes() == pkg.npx.pooling(x, **options).tobytes()
+    assert back(y)["data"].tobytes() == dense_back(y)["data"].tobytes()
+
+
 def test_out_may_be_the_input(npx):
     x = random_array((2, 3, 9, 40))
     expected = npx.pooling(x, 3, pad=1)

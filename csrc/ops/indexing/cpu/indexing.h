@@ -63,7 +63,15 @@ TWI_INLINE int64_t twi_sampling_period(tw_dtype dtype) {
 }
 
 TWI_INLINE bool twi_sums_all_slots(const twi_indexing *indexing, int64_t period) {
-  return period && indexing->count >= twi_mul_saturated(indexing->slots, period * period);
+  // Finding a slot in the map costs as much as converting several elements.
+  const int64_t count =
+      twi_mul_saturated(indexing->count, period == 1 && indexing->slice <= 2 ? 4 : 1);
+  return period && count >= twi_mul_saturated(indexing->slots, period * period);
+}
+
+// With a period of 1 there is also a table of 2 to this power bytes, several for each index.
+TWI_INLINE int32_t twi_repeat_bits(const twi_indexing *indexing) {
+  return 66 - __builtin_clzll((uint64_t)twi_min(indexing->count, INT64_C(1) << 56) | 16);
 }
 
 TWI_INLINE int64_t twi_scatter_add_scratch(const twi_indexing *indexing, tw_dtype dtype) {
@@ -71,7 +79,9 @@ TWI_INLINE int64_t twi_scatter_add_scratch(const twi_indexing *indexing, tw_dtyp
   const int64_t sum_bytes = twi_mul_saturated(indexing->slice, sizeof(double));
   if (twi_sums_all_slots(indexing, period)) return twi_mul_saturated(indexing->slots, sum_bytes);
   const twi_slot_map map = twi_slot_map_for(indexing, period);
-  return twi_add_saturated(twi_slot_map_bytes(map), twi_mul_saturated(map.capacity, sum_bytes));
+  const int64_t marks = period == 1 ? INT64_C(1) << twi_repeat_bits(indexing) : 0;
+  return twi_add_saturated(marks + twi_slot_map_bytes(map),
+                           twi_mul_saturated(map.capacity, sum_bytes));
 }
 
 // Zeroes slices[i] if a later index has the same slot.

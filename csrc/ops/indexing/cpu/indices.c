@@ -39,7 +39,7 @@ TWI_INLINE bool is_bad(const int64_t *values, int64_t i, int64_t low, int64_t en
 }
 
 // The common outcome, found without a copy.
-static bool are_all_in_range(const search *s, int64_t *buffer, int64_t first, int64_t count) {
+TWI_INLINE bool are_all_in_range(const search *s, int64_t *buffer, int64_t first, int64_t count) {
   const int64_t *values = twi_view_indices(buffer, s->indices, first, count);
   const int64_t low = s->low, end = s->end;
   int64_t any = 0;
@@ -80,6 +80,9 @@ tw_status TWI_ISA(twi_cpu_find_out_of_range)(twi_team *team, const twi_indexing 
   for (int32_t axis = 0; axis < indexing->axes && *bad < 0; axis++) {
     const int64_t size = indexing->sizes[axis];
     search s = {indices, axis * indexing->count, -size, size, TW_NO_INT, INT64_MAX};
+    int64_t few[TWI_BLOCK];
+    if (indexing->count <= TWI_BLOCK && are_all_in_range(&s, few, s.first, indexing->count))
+      continue;
     TWI_TRY(run_search(team, &s, indexing->count, bad));
   }
   return TW_OK;

@@ -73,6 +73,8 @@ static bool add_common_elements(tw_dtype to, tw_dtype from, moves m) {
     return true;
   }
   switch (to == from ? to : TW_NO_DTYPE) {
+    case TW_FLOAT16: add_elements(TW_FLOAT16, TW_FLOAT16, m); return true;
+    case TW_BFLOAT16: add_elements(TW_BFLOAT16, TW_BFLOAT16, m); return true;
     case TW_FLOAT32: add_elements(TW_FLOAT32, TW_FLOAT32, m); return true;
     case TW_FLOAT64: add_elements(TW_FLOAT64, TW_FLOAT64, m); return true;
     case TW_INT32: add_elements(TW_INT32, TW_INT32, m); return true;
@@ -85,6 +87,27 @@ TWI_INLINE void add_floats_to_doubles(double *restrict sums, const char *terms, 
   for (int64_t i = 0; i < count; i++) sums[i] += twi_load_f32(terms + i * (int64_t)sizeof(float));
 }
 
+// Converting a short run costs far more than its elements, so many are listed in a buffer and
+// converted together. Half floats on their way into sums stop at float32, which is added directly.
+static void move_converted(twi_row target, const int64_t *to, twi_row source, const int64_t *from,
+                           int64_t count, int64_t length, bool adds) {
+  enum { ROOM = 2 * TWI_BLOCK };
+  _Alignas(TWI_CACHE_LINE) char gathered[ROOM * 8], converted[ROOM * 8];
+  const tw_dtype dtype =
+      adds && target.dtype == TW_FLOAT64 && twi_is_half(source.dtype) ? TW_FLOAT32 : target.dtype;
+  const int64_t size = twi_dtype_size(dtype), most = twi_min(ROOM / length, TWI_BLOCK);
+  int64_t places[TWI_BLOCK];
+  for (int64_t first = 0; first < count; first += most) {
+    const int64_t runs = twi_min(most, count - first);
+    twi_list_offsets(places, length * source.step, 0, runs);
+    copy_runs((moves){gathered, source.data, places, from + first, runs}, length * source.step);
+    TWI_ISA(twi_convert_row)(converted, dtype, gathered, source.dtype, runs * length);
+    twi_list_offsets(places, length * size, 0, runs);
+    TWI_ISA(twi_move_runs)(target, to + first, (twi_row){converted, size, dtype}, places, runs,
+                           length, adds);
+  }
+}
+
 void TWI_ISA(twi_move_runs)(twi_row target, const int64_t *to, twi_row source, const int64_t *from,
                             int64_t count, int64_t length, bool adds) {
   const moves m = {target.data, source.data, to, from, count};
@@ -95,9 +118,13 @@ void TWI_ISA(twi_move_runs)(twi_row target, const int64_t *to, twi_row source, c
     return;
   }
   if (adds && length == 1 && add_common_elements(target.dtype, source.dtype, m)) return;
-  // Such a target is always the sums of a scatter, which are dense.
   const bool widens = adds && target.dtype == TW_FLOAT64 && source.dtype == TW_FLOAT32 &&
-                      source.step == sizeof(float);
+                      target.step == size && source.step == sizeof(float);
+  if (!widens && target.dtype != source.dtype && length <= TWI_BLOCK / 2 &&
+      source.step == twi_dtype_size(source.dtype)) {
+    move_converted(target, to, source, from, count, length, adds);
+    return;
+  }
   for (int64_t i = 0; i < count; i++) {
     if (widens) {
       look_ahead(m, i, length * source.step);

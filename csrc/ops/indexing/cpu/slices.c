@@ -30,6 +30,7 @@ typedef struct move_job {
   twi_slot_map map;
   twi_slot_map_memory map_memory;
   twi_array sums;
+  uint8_t *repeats;  // see mark_repeats; NULL if any slot may need a sum
 } move_job;
 
 // The first slice of `array`, which is the table or a dense list of slices.
@@ -150,6 +151,27 @@ tw_status TWI_ISA(twi_cpu_gather)(twi_team *team, const twi_indexing *indexing,
 
 // ---- Scatter
 
+TWI_INLINE uint8_t *repeat_mark(const move_job *job, int64_t offset) {
+  return job->repeats + (twi_hash(offset) >> (64 - twi_repeat_bits(job->indexing)));
+}
+
+// A single half float needs no sum, as adding it directly rounds only once. This leaves 3 in the
+// marks of the slots that are hit more often, and of the few that share a mark by chance.
+static tw_status mark_repeats(twi_team *team, move_job *job) {
+  memset(job->repeats, 0, (size_t)1 << twi_repeat_bits(job->indexing));
+  int64_t to[TWI_BLOCK];
+  for (int64_t first = 0; first < job->indexing->count; first += TWI_BLOCK) {
+    const int64_t count = twi_min(TWI_BLOCK, job->indexing->count - first);
+    find_offsets(to, job->indexing, job->indices, job->steps, first, count);
+    for (int64_t i = 0; i < count; i++) {
+      uint8_t *mark = repeat_mark(job, to[i]);
+      *mark = (*mark << 1 | 1) & 3;
+    }
+    TWI_TRY(twi_check_interrupt(team));
+  }
+  return TW_OK;
+}
+
 // Counts a sample of the block of indices from `first` on, as hits on buckets [begin, end). The
 // sample moves from block to block, so that no regular pattern of indices escapes it.
 static void count_hits(move_job *job, const int64_t *to, int64_t first, int64_t count,
@@ -158,7 +180,8 @@ static void count_hits(move_job *job, const int64_t *to, int64_t first, int64_t 
   const uint64_t minus_zero = UINT64_C(1) << 63;  // which, unlike 0.0, changes no sum's sign
   for (int64_t i = (int64_t)(twi_hash(first) >> 60) % map.period; i < count; i += map.period) {
     const int64_t bucket = twi_bucket_of(map, to[i]);
-    if (bucket < begin || bucket >= end) continue;
+    if (bucket < begin || bucket >= end || (job->repeats && *repeat_mark(job, to[i]) != 3))
+      continue;
     const int64_t entry =
         twi_count_hit(map, &job->map_memory, &job->map_memory.buckets[bucket], to[i]);
     if (!entry) continue;
@@ -176,7 +199,9 @@ static int64_t add_to_sums(move_job *job, int64_t *to, int64_t *from, int64_t co
   const int64_t bytes = slice_bytes(job, &job->sums);
   int64_t sum_to[TWI_BLOCK], sum_from[TWI_BLOCK], summed = 0, left = 0;
   for (int64_t i = 0; i < count; i++) {
-    const int64_t entry = twi_find_slot(entries, buckets[twi_bucket_of(map, to[i])], to[i]);
+    const bool is_single = job->repeats && *repeat_mark(job, to[i]) != 3;
+    const int64_t entry =
+        is_single ? 0 : twi_find_slot(entries, buckets[twi_bucket_of(map, to[i])], to[i]);
     sum_to[summed] = (entry - 1) * bytes;
     to[left] = to[i];
     from[left] = sum_from[summed] = from[i];
@@ -214,10 +239,11 @@ static void scatter_share(void *argument, int64_t begin, int64_t end, int32_t wo
 static void store_sums(void *argument, int64_t begin, int64_t end, int32_t worker) {
   (void)worker;
   move_job *job = argument;
-  enum { AT_ONCE = 16 };  // so that they are still in cache for the second move
-  int64_t in_table[AT_ONCE], in_sums[AT_ONCE];
-  for (; begin < end; begin += AT_ONCE) {
-    const int64_t count = twi_min(AT_ONCE, end - begin);
+  // Few enough that they are still in cache for the second move.
+  const int64_t at_once = twi_max(TWI_BLOCK / job->indexing->slice, 16);
+  int64_t in_table[TWI_BLOCK], in_sums[TWI_BLOCK];
+  for (; begin < end; begin += at_once) {
+    const int64_t count = twi_min(at_once, end - begin);
     for (int64_t i = 0; i < count; i++) in_table[i] = job->map_memory.entries[begin + i].key;
     twi_list_offsets(in_sums, slice_bytes(job, &job->sums), begin, count);
     move_slices(job, &job->sums, in_sums, job->table, in_table, count, true);
@@ -231,6 +257,12 @@ static tw_status scatter(twi_team *team, const twi_indexing *indexing, const twi
   move_job job;
   const int64_t chunk = start_job(&job, team, indexing, indices, table, slices, req);
   job.map = twi_slot_map_for(indexing, period);
+  job.repeats = NULL;
+  if (job.map.capacity && period == 1) {
+    job.repeats = (uint8_t *)scratch;
+    scratch += INT64_C(1) << twi_repeat_bits(indexing);
+    TWI_TRY(mark_repeats(team, &job));
+  }
   if (job.map.capacity) {
     twi_clear_slot_map(job.map, &job.map_memory, scratch);
     job.sums = (twi_array){.data = scratch + twi_slot_map_bytes(job.map), .dtype = TW_FLOAT64};

@@ -57,21 +57,30 @@ TWI_INLINE vkey key_of_float(vkey bits) {
   return choose((vkey)(size > (vkey)v_splat((real)INFINITY)), splat(KEY_MAX), (size ^ sign) - sign);
 }
 
-// Fills the last vector with KEY_MIN. maxima[i] becomes the largest of keys i, i + groups and so
-// on.
+TWI_INLINE vkey key_of(bool are_floats, vkey bits, key flip) {
+  return (are_floats ? key_of_float(bits) : bits) ^ flip;
+}
+
+// Fills the last vector with KEY_MIN. Unless there are no `groups`, it deals a few vectors at a
+// time to them in turn, and leaves their maxima.
 TWI_INLINE void make_keys(bool are_floats, key *keys, const key *bits, int64_t count, key flip,
                           key *maxima, int64_t groups) {
-  for (int64_t i = 0; i < groups; i += LANES) store(maxima + i, splat(KEY_MIN));
-  for (int64_t at = 0, group = 0; at < count; at += LANES) {
-    const bool is_whole = at + LANES <= count;
-    vkey v = is_whole ? load(bits + at) : (vkey)load_some((const real *)bits + at, count - at);
-    v = (are_floats ? key_of_float(v) : v) ^ flip;
-    if (TWI_UNLIKELY(!is_whole))
-      v = choose((vkey)(v_places() < (key)(count - at)), v, splat(KEY_MIN));
-    store(keys + at, v);
-    if (!groups) continue;
-    store(maxima + group, larger(load(maxima + group), v));
-    group = group + LANES < groups ? group + LANES : 0;
+  const int64_t whole = count & -(int64_t)LANES, dealt = count < 32 * groups ? LANES : 8 * LANES;
+  vkey last = splat(KEY_MIN);
+  if (whole < count) {
+    const vkey rest = (vkey)load_some((const real *)bits + whole, count - whole);
+    last = choose((vkey)(v_places() < (key)(count - whole)), key_of(are_floats, rest, flip), last);
+  }
+  store(keys + whole, last);
+  for (int64_t i = 0; i < groups; i += LANES) store(maxima + i, i ? splat(KEY_MIN) : last);
+  for (int64_t at = 0, group = 0; at < whole; group = group + LANES < groups ? group + LANES : 0) {
+    vkey largest = groups ? load(maxima + group) : last;
+    for (const int64_t end = twi_min(at + dealt, whole); at < end; at += LANES) {
+      const vkey v = key_of(are_floats, load(bits + at), flip);
+      store(keys + at, v);
+      largest = larger(largest, v);
+    }
+    if (groups) store(maxima + group, largest);
   }
 }
 
@@ -95,8 +104,15 @@ static key find_bound(const key *keys, int64_t count, int64_t k) {
 
 // Lists, in place, the keys of a line that pass the bound and the first `k` or so that equal it.
 static int64_t keep_candidates(list l, int64_t length, key bound, int64_t k) {
+  const bool is_sparse = length > 8 * LANES * k;
   int64_t kept = 0;
   for (int64_t at = 0; at < length; at += LANES) {
+    for (; is_sparse && at + 5 * LANES <= length; at += 4 * LANES) {
+      const key *next = l.keys + at;
+      const vkey largest = larger(larger(load(next), load(next + LANES)),
+                                  larger(load(next + 2 * LANES), load(next + 3 * LANES)));
+      if (v_any((vi32)(largest >= bound))) break;
+    }
     if (!v_any((vi32)(load(l.keys + at) >= bound))) continue;
     const int64_t lanes = twi_min(length - at, LANES);
     for (int64_t i = at; i < at + lanes; i++) {
@@ -128,6 +144,17 @@ static void keep_best(list l, int64_t count, int64_t k) {
     kept += (value > bound) | ((value == bound) & (ties > 0));
     ties -= value == bound;
   }
+}
+
+// For a short line. Returns a list of the one place.
+static const key *first_largest(list l, int64_t length) {
+  key largest = l.keys[0], place = 0;
+  for (key i = 1; i < length; i++) {
+    place ^= (place ^ i) & -(key)(l.keys[i] > largest);  // a branch here would be a guess
+    largest = l.keys[i] > largest ? l.keys[i] : largest;
+  }
+  l.places[0] = place;
+  return l.places;
 }
 
 // ---- Sorting
@@ -194,14 +221,9 @@ typedef struct topk_job {
   key flip;       // turns those bits, or a float's key, into the key
 } topk_job;
 
-static const key *best_of_line(const topk_job *job, char *line, list l, list spare) {
+// `bits` are the line's elements in the wide dtype. They may be where the keys will be.
+static const key *best_of_line(const topk_job *job, const key *bits, list l, list spare) {
   const int64_t length = job->along->table.length, k = job->along->count;
-  const key *bits = (const key *)line;
-  if (job->data->dtype != job->wide || job->steps[1] != sizeof(key)) {
-    TWI_ISA(twi_transfer_row)((twi_row){(char *)l.keys, sizeof(key), job->wide},
-                              (twi_row){line, job->steps[1], job->data->dtype}, length, TWI_STORE);
-    bits = l.keys;
-  }
   const int64_t wanted = (2 * k + LANES - 1) & -(int64_t)LANES;
   const int64_t groups = length > RUN && length >= 2 * wanted ? wanted : 0;
   if (job->wide == REAL_DTYPE) {
@@ -209,6 +231,7 @@ static const key *best_of_line(const topk_job *job, char *line, list l, list spa
   } else {
     make_keys(false, l.keys, bits, length, job->flip, l.places, groups);
   }
+  if (k == 1 && !groups) return first_largest(l, length);
   int64_t count = length;
   if (groups) {
     count = keep_candidates(l, length, find_bound(l.places, groups, k), k);
@@ -222,6 +245,11 @@ static const key *best_of_line(const topk_job *job, char *line, list l, list spa
   return sort(l, spare, count);
 }
 
+static void widen(const topk_job *job, key *bits, char *elements, int64_t count) {
+  TWI_ISA(twi_transfer_row)((twi_row){(char *)bits, sizeof(key), job->wide},
+                            (twi_row){elements, job->steps[1], job->data->dtype}, count, TWI_STORE);
+}
+
 static void topk_lines(void *argument, int64_t begin, int64_t end, int32_t worker) {
   const topk_job *job = argument;
   const twi_along *along = job->along;
@@ -230,9 +258,27 @@ static void topk_lines(void *argument, int64_t begin, int64_t end, int32_t worke
   key *memory = (key *)(job->scratch + worker * twi_topk_worker_bytes(along, job->data->dtype));
   const list l = {memory, memory + room};
   const list spare = {memory + 2 * room, memory + 2 * room + twi_list_room(twi_max(k, TWI_RANKED))};
+  const int64_t length = along->table.length;
+  const bool is_wide = job->data->dtype == job->wide && job->steps[1] == sizeof(key);
+  // Short lines that follow each other are widened several at a time.
+  const bool are_joined = !is_wide && inner == 1 && !job->data->strides && length <= RUN;
+  key widened[TWI_BLOCK];
+  int64_t used = 0, ready = 0;
   for (int64_t outer = begin / inner, column = begin % inner; begin < end; begin++) {
     char *line = job->data->data + outer * job->steps[0] + column * job->steps[2];
-    const key *places = best_of_line(job, line, l, spare);
+    const key *bits = is_wide ? (const key *)line : l.keys;
+    if (are_joined) {
+      if (used == ready) {
+        used = 0;
+        ready = twi_min(TWI_BLOCK / length, end - begin) * length;
+        widen(job, widened, line, ready);
+      }
+      bits = widened + used;
+      used += length;
+    } else if (!is_wide) {
+      widen(job, l.keys, line, length);
+    }
+    const key *places = best_of_line(job, bits, l, spare);
     int64_t *indices = job->indices + outer * k * inner + column;
     for (int64_t i = 0; i < k; i++) indices[i * inner] = places[i];
     if (++column == inner) column = 0, outer++;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/dtype.h"
+#include "base/array.h"
 #include "ops/pooling/window.h"
 #include "runtime/team.h"
 
@@ -56,6 +56,11 @@ typedef struct twi_pooling_schedule {
   int64_t items, chunk;
   int64_t worker_bytes, scratch_bytes;
   int64_t work;  // in about quarter nanoseconds
+  // Going forward with one channel: `items` items together read `parts` parts of the data, of which
+  // each plane has `per_plane`.
+  struct {
+    int64_t items, parts, per_plane;
+  } reach;
   union {
     twi_tiling tiling;
     struct {
@@ -82,6 +87,7 @@ typedef struct twi_pooling_state {
   tw_dtype gradient_dtype;  // TW_NO_DTYPE going forward
   bool finds_maxima;
   int64_t scratch_bytes, work;
+  int64_t block_items, block_bytes;  // for strided data that is copied a block at a time; else 0
 
   // For a dilated pooling these are worked out for each phase, as it runs.
   twi_pooling for_backward;  // with the dtype of the gradient
@@ -99,12 +105,18 @@ typedef struct twi_pooling_job {
   char *scratch;
   bool adds;
   bool may_stream;  // the target is best written past the cache, and is aligned to 16 bytes
+  twi_span items;   // unless this is empty, only these run, as worker 0. They start a chunk.
 } twi_pooling_job;
 
 // For a pass whose result is not empty. Only the scratch depends on `threads`.
 typedef void twi_pooling_scheduler(const twi_pooling *pooling, twi_pooling_pass pass, bool adds,
                                    int32_t threads, twi_pooling_schedule *schedule);
 TWI_DECLARE_KERNEL(twi_pooling_scheduler, twi_cpu_schedule_pooling);
+
+// For strided data with channels first: see blocks.c. The first may leave block_items at 0.
+void twi_choose_blocks(twi_pooling_state *state, const twi_array *data, int32_t threads);
+tw_status twi_pool_by_blocks(twi_team *team, const twi_pooling_state *state,
+                             const twi_pooling_job *job, const twi_array *data);
 
 // The first also serves the half floats and the integers.
 typedef tw_status twi_pooling_kernel(twi_team *team, const twi_pooling_job *job);

@@ -281,6 +281,9 @@ tw_status FOR_REAL(twi_cpu_pooling)(twi_team *team, const twi_pooling_job *job) 
       [TWI_BY_ROUTING] = route_gradients,
       [TWI_AS_INTEGERS] = pool_integers,
   };
+  for (int64_t item = job->items.begin; item < job->items.end; item += schedule->chunk)
+    tasks[schedule->method]((void *)job, item, twi_min(item + schedule->chunk, job->items.end), 0);
+  if (job->items.end) return TW_OK;
   return twi_parallel_for(team, schedule->items, schedule->chunk, tasks[schedule->method],
                           (void *)job);
 }

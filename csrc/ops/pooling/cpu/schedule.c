@@ -316,9 +316,9 @@ static void consider_sliding(const twi_pooling *p, twi_pooling_schedule *schedul
   if (backward && p->type == TW_POOL_MAX) return;
   int32_t first = 0;
   while (twi_is_unused(&p->axes[first])) first++;
-  double layer = (double)p->channels, per_element = 6;
+  double layer = (double)p->channels, per_element = 3;
   for (int32_t i = 2; i >= first; i--) {
-    per_element += (layer < 8 ? 10 : 3) * (schedule->pass == TWI_POOLING_RECORD ? 2 : 1);
+    per_element += (layer < 8 ? 5 : 2) * (schedule->pass == TWI_POOLING_RECORD ? 2 : 1);
     if (i > first) layer *= (double)twi_max(p->axes[i].size, p->axes[i].windows);
   }
   const twi_window_axis *axis = &p->axes[first];
@@ -345,6 +345,18 @@ static void consider_sliding(const twi_pooling *p, twi_pooling_schedule *schedul
   reserve(schedule, schedule->sliding.room, schedule->pass == TWI_POOLING_RECORD ? 32 : 16);
 }
 
+static void note_reach(const twi_pooling *p, twi_pooling_schedule *schedule) {
+  const bool by_rows = schedule->method == TWI_BY_ROWS,
+             by_planes = schedule->method == TWI_BY_PLANES;
+  schedule->reach.items = by_rows ? schedule->tiling.across : 1;
+  schedule->reach.parts = by_rows     ? schedule->tiling.block_rows
+                          : by_planes ? schedule->planes.groups * lanes_of(p)
+                                      : 1;
+  schedule->reach.per_plane = by_rows     ? p->axes[0].windows * p->axes[1].windows
+                              : by_planes ? 1
+                                          : twi_plane_outputs(p);
+}
+
 void TWI_ISA(twi_cpu_schedule_pooling)(const twi_pooling *pooling, twi_pooling_pass pass, bool adds,
                                        int32_t threads, twi_pooling_schedule *schedule) {
   schedule->pass = pass;
@@ -363,6 +375,7 @@ void TWI_ISA(twi_cpu_schedule_pooling)(const twi_pooling *pooling, twi_pooling_p
   }
   consider_planes(pooling, schedule);
   consider_sliding(pooling, schedule);
+  if (pass != TWI_POOLING_BACKWARD) note_reach(pooling, schedule);
   schedule->scratch_bytes =
       twi_mul_saturated(schedule->worker_bytes, schedule->items > schedule->chunk ? threads : 1);
 }

@@ -44,27 +44,29 @@ TWI_INLINE void clear(reduction how, terms t, int64_t lanes) {
 
 // `late` comes after `early` in the window. The target may be either.
 TWI_INLINE void join(reduction how, terms target, terms early, terms late, int64_t lanes) {
-#pragma omp simd
   for (int64_t i = 0; i < lanes; i++) {
     const double a = early.values[i], b = late.values[i];
-    const bool beats = (!(b <= a) & (a == a)) | (how == ARGMAX && early.offsets[i] < 0);
-    if (how == ARGMAX) target.offsets[i] = beats ? late.offsets[i] : early.offsets[i];
-    target.values[i] = how == SUM ? a + b : beats ? b : a;
+    if (how != ARGMAX) {
+      const double larger = b > a ? b : a;
+      target.values[i] = how == SUM ? a + b : b == b ? larger : b;
+      continue;
+    }
+    const bool beats = (!(b <= a) & (a == a)) | (early.offsets[i] < 0);
+    target.offsets[i] = beats ? late.offsets[i] : early.offsets[i];
+    target.values[i] = beats ? b : a;
   }
 }
 
 // For `lanes` neighbouring lines, whose elements are `step` apart. It spoils the source.
 TWI_INLINE void slide(reduction how, terms target, terms source, const stretch s, int64_t step,
-                      int64_t lanes) {
-  double running_values[MOST_LANES];
-  int64_t running_offsets[MOST_LANES];
-  const terms running = {running_values, running_offsets};
+                      int64_t lanes, terms running) {
   clear(how, running, lanes);
-  for (int64_t i = 0, split = 0, next = 0; i < s.results; i++, target = moved(how, target, step)) {
+  for (int64_t i = 0, split = 0, next = 0; i < s.results; i++) {
     const twi_span span = span_of(&s, i);
-    const int64_t begin = span.begin - s.origin, end = span.end - s.origin;
+    int64_t begin = span.begin - s.origin;
+    const int64_t end = span.end - s.origin;
     if (begin == end) {
-      clear(how, target, lanes);
+      clear(how, moved(how, target, i * step), lanes);
       continue;
     }
     if (begin >= split) {
@@ -80,7 +82,14 @@ TWI_INLINE void slide(reduction how, terms target, terms source, const stretch s
       split = next = end;
     }
     for (; next < end; next++) join(how, running, running, moved(how, source, next * step), lanes);
-    join(how, target, moved(how, source, begin * step), running, lanes);
+    // With a stride of 1, the whole windows after a whole one need no working out.
+    const bool is_regular = s.axis.stride == 1 && end - begin == s.axis.kernel;
+    int64_t more = twi_min(twi_min(split - 1 - begin, s.length - end), s.results - 1 - i);
+    for (more *= is_regular;; more--, i++, begin++, next++) {
+      join(how, moved(how, target, i * step), moved(how, source, begin * step), running, lanes);
+      if (!more) break;
+      join(how, running, running, moved(how, source, next * step), lanes);
+    }
   }
 }
 
@@ -93,9 +102,11 @@ TWI_INLINE void slide_axis(reduction how, terms target, terms source, const stre
       const terms from = moved(how, source, line * s->length * inner + lane);
       lanes = inner - lane < 8 ? 1 : twi_min(inner - lane, MOST_LANES);
       if (lanes == 1) {
-        slide(how, to, from, *s, inner, 1);
+        slide(how, to, from, *s, inner, 1, (terms){&(double){0}, &(int64_t){0}});
       } else {
-        slide(how, to, from, *s, inner, lanes);
+        double values[MOST_LANES];
+        int64_t offsets[MOST_LANES];
+        slide(how, to, from, *s, inner, lanes, (terms){values, offsets});
       }
     }
   }

@@ -134,18 +134,21 @@ TWI_INLINE void reduce_boxes_as(reduction how, bool plain, reader in, box b, int
   }
 }
 
+// Where a maximum lies cannot be guessed, so a branch is taken only once for several vectors.
 static int64_t find_maximum(reader in, box b, real maximum) {
+  enum { AT_ONCE = 256 };
+  const vreal lanes = __builtin_convertvector((vsigned_offsets)lane_numbers(), vreal);
   for (int64_t slice = 0; slice < b.slices; slice++) {
     for (int64_t row = 0; row < b.rows; row++) {
       const int64_t at = b.at + slice * b.slice_step + row * b.row_step;
-      for (int64_t done = 0; done < b.pixels; done += LANES) {
-        const vreal values = read_clipped(false, in, at + done);
-        const vmask holds = (vmask)((values == maximum) | (values != values)) &
-                            first_lanes(twi_min(b.pixels - done, LANES));
-        if (!v_any((vi32)holds)) continue;
-        int lane = 0;
-        while (!holds[lane]) lane++;
-        return at + done + lane;
+      for (int64_t first = 0; first < b.pixels; first += AT_ONCE) {
+        const int64_t count = twi_min(AT_ONCE, b.pixels - first);
+        vreal least = v_splat(NOWHERE), places = lanes;
+        for (int64_t done = 0; done < count; done += LANES, places += (real)LANES)
+          least = least_index(least, v_splat(maximum), read_clipped(false, in, at + first + done),
+                              places);
+        const real place = -reduce_lanes(MAX, -least);
+        if (place < (real)count) return at + first + (int64_t)place;
       }
     }
   }
