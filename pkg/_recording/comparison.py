@@ -26,6 +26,14 @@ def _results(function: Function, examples: Sequence[Any]) -> list[Array]:
     return [*map(numpy.array, returned if isinstance(returned, tuple | list) else [returned])]
 
 
+def runs_on(function: Function, examples: Sequence[Any]) -> bool:
+    """The examples need not be valid arguments."""
+    try:
+        return bool(_results(function, examples))
+    except Exception:
+        return False
+
+
 def _gap(first: Array, second: Array | float) -> float:
     with numpy.errstate(all="ignore"):
         gaps = abs(first.astype(float) - numpy.asarray(second, float))
@@ -75,12 +83,12 @@ def can_compare(recording: Recording) -> bool:
 def compare(
     function: Function, program: Any, examples: Sequence[Any], recording: Recording
 ) -> None:
-    """Leaves a refusal if they disagree. The examples need not be valid arguments."""
+    """Leaves a refusal if they disagree."""
     dtypes = {tensor.dtype for tensor in recording.graph.tensors()}
     epsilon = max((_EPSILONS.get(dtype.name, 0) for dtype in dtypes), default=0)
     try:
         difference = _difference(function, program, examples, epsilon)
-    except Exception:
+    except Exception:  # as in `runs_on`
         return
     if difference:
         output, step = program.outputs[difference[0]], recording.outputs[difference[0]].step

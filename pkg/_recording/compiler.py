@@ -11,11 +11,11 @@ import numpy
 from pkg._arrays.convert import as_numpy
 from pkg._library.table import Function
 from pkg._program import Program
-from pkg._recording.comparison import can_compare, compare
+from pkg._recording.comparison import can_compare, compare, runs_on
 from pkg._recording.errors import REFUSALS, refusal
 from pkg._recording.file import needed_steps
 from pkg._recording.graph import Step, Tensor
-from pkg._recording.impurity import record_watched
+from pkg._recording.impurity import call_watched
 from pkg._recording.operands import NUMBERS, operand, refuse_gpu
 from pkg._recording.placeholder import Form
 from pkg._recording.recorder import Recording, trace
@@ -124,15 +124,22 @@ def compile_function(
                 _first_difference(first, changed[0]),
             )
 
-    if record_watched(record_again, first.graph.draws):
+    def call_again() -> None:
+        """With real arrays if it can, which is far quicker to watch."""
+        if not (is_comparable and _strictly(runs_on, function, examples)):
+            record_again()
+
+    is_comparable = can_compare(first)
+    record_again()
+    if call_watched(call_again, first.graph.draws):
         for _ in range(_RECORDINGS_OF_A_SUSPECT):
             refuse_change()
             record_again()
     refuse_change()
     program = Program.from_bytes(first.file, fuse=fuse, binding=binding)
-    if can_compare(first):
+    if is_comparable:
         _strictly(compare, function, program, examples, first)
-        record_again()  # which shows any state that the real call left behind
+        record_again()  # which shows any state that the real calls left behind
         refuse_change()
     first.graph.release()
     return program

@@ -58,13 +58,18 @@ def held_dtype(dtype: DType) -> DType:
     return dtype
 
 
+@functools.cache
+def _caller(op: Op) -> Caller:
+    return Caller(CTYPES, op)
+
+
 @functools.lru_cache(maxsize=1024)
 def _infer(
     op: Op, words: tuple[bytes, ...], types: tuple[tuple[Shape, DType] | None, ...], modes: int
 ) -> list[Any]:
     """`modes` is only part of the cache's key."""
     arrays = [each and stand_in(*each) for each in types]
-    return Caller(CTYPES, op).infer(join_words([*words]), arrays)
+    return _caller(op).infer(join_words([*words]), arrays)
 
 
 class Graph:
@@ -114,9 +119,8 @@ class Graph:
         self, op: Op, words: tuple[bytes, ...], operands: tuple[Tensor | None, ...]
     ) -> tuple[Tensor, ...]:
         """The results, which are an earlier step's if that was the same."""
-        mode = (op.uses_training and modes.TRAINING.get()) + 2 * (
-            modes.DEFAULT_FLOAT.value == FLOAT64
-        )
+        is_training = op.uses_training and modes.TRAINING.get()
+        mode = is_training + 2 * (modes.DEFAULT_FLOAT.value == FLOAT64)
         if known := self._results.get(key := (op, mode, words, operands)):
             return known
         if len(self.steps) == _MAX_STEPS:

@@ -69,7 +69,7 @@ def _is_seeding(frame: FrameType) -> bool:
     return name in ("seed", "set_state") and module == "pkg.np._samplers"
 
 
-def _line_that_draws(record: Callable[[], Any], generators: list[Any]) -> TracebackType | None:
+def _line_that_draws(call: Callable[[], Any], generators: list[Any]) -> TracebackType | None:
     states = [*map(_state, generators)]
     lines: list[TracebackType | None] = [None]
 
@@ -84,7 +84,7 @@ def _line_that_draws(record: Callable[[], Any], generators: list[Any]) -> Traceb
     previous = sys.gettrace()
     sys.settrace(on_line)
     try:
-        record()
+        call()
     finally:
         sys.settrace(previous)
     return lines[1] if len(lines) > 1 else None
@@ -96,7 +96,7 @@ def _moved_by(action: Callable[[], Any], generators: list[Any]) -> list[Any]:
     return [each for each, old in zip(generators, states, strict=True) if _state(each) != old]
 
 
-def record_watched(record: Callable[[], Any], draws: bool) -> bool:
+def call_watched(call: Callable[[], Any], draws: bool) -> bool:
     """Refuses a draw or a clock. Returns whether there is a sign of one that it cannot pin down.
 
     The function has run before, so one that seeds a generator leaves it as it finds it. `draws`
@@ -110,7 +110,7 @@ def record_watched(record: Callable[[], Any], draws: bool) -> bool:
         if event == "c_call":
             if (name := function.__name__) in _CLOCKS and is_users(frame):
                 message = f"the clock {name}() would be frozen into the program: pass the time in"
-                refusal(message, users_line(frame))  # `record` raises it
+                refusal(message, users_line(frame))  # `call` raises it
             reads_entropy |= name in ("urandom", "getrandom")
         elif event != "call" or frame.f_globals.get("__package__") == __package__:
             return
@@ -123,7 +123,7 @@ def record_watched(record: Callable[[], Any], draws: bool) -> bool:
         if may_watch := sys.getprofile() is None:  # cProfile could not be put back
             sys.setprofile(on_call)
         try:
-            record()
+            call()
         finally:
             if may_watch:
                 sys.setprofile(None)
@@ -131,13 +131,13 @@ def record_watched(record: Callable[[], Any], draws: bool) -> bool:
     start = time.monotonic()
     moved = _moved_by(watched, _global_generators())
     if reachable := _generators_of(frames):
-        moved += _moved_by(record, reachable)
+        moved += _moved_by(call, reachable)
     if not moved:
         return reads_entropy
     # What also moves while the function rests is another thread's doing.
     rest = 2 * (time.monotonic() - start) + 0.02 if threading.active_count() > 1 else 0
     restless = _moved_by(lambda: time.sleep(rest), moved)
     ours = [each for each in moved if each not in restless]
-    if ours and all(lines := [_line_that_draws(record, ours) for _ in range(3)]):
+    if ours and all(lines := [_line_that_draws(call, ours) for _ in range(3)]):
         raise refusal(_DRAW, lines[0])
     return True
