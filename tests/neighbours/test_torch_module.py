@@ -26,15 +26,7 @@ NAMES = sorted(op.name for op in OPS.values() if op.module == "npx" and op.backw
 CASES = [case for case in all_cases() if case.op in NAMES]
 each_case = pytest.mark.parametrize("case", CASES, ids=str)
 LSTM = {"mode": "lstm", "state_size": 3, "num_layers": 1}
-
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    """PyTorch's threads spin, which on a busy machine costs minutes."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("one_torch_thread")
 
 
 def leaf(*shape, dtype=torch.float64):
@@ -63,7 +55,8 @@ def first_result(case, keywords):
 
 def gradcheck(case, keywords, names, **options):
     def function(*tensors):
-        return getattr(ops, case.op)(**keywords | dict(zip(names, tensors, strict=True)))
+        results = getattr(ops, case.op)(**keywords | dict(zip(names, tensors, strict=True)))
+        return tuple(result.nan_to_num(neginf=0) for result in as_list(results))  # of a masked log
 
     tensors = as_tensors(case, keywords)
     if case.result_dtype(keywords) != "float64":
@@ -99,8 +92,8 @@ def test_gradcheck(case):
 def test_drawn_calls_equal_vjp(case, dtype):
     for seed in range(25):
         keywords = case.draw(Draw(seed, 60), dtype)
-        expected, back = npx.vjp(getattr(npx, case.op), **keywords)
         tensors = {name: torch.tensor(array) for name, array in arrays_in(keywords).items()}
+        expected, back = npx.vjp(getattr(npx, case.op), **keywords)
         names = [n for n in differentiable(case, keywords) if tensors[n].is_floating_point()]
         leaves = [tensors[name].requires_grad_() for name in names]
         with npx.train_mode():
@@ -159,6 +152,45 @@ def test_a_dropped_graph_needs_no_collector(case):
         assert not any(reference() is not None for reference in references)
     finally:
         gc.enable()
+
+
+# ---- Running statistics
+
+
+@pytest.mark.parametrize("kind", [torch.tensor, numpy.array])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+def test_training_updates_tensors_and_arrays(kind, mode):
+    x, gamma, beta = leaf(6, 2), leaf(2), leaf(2)
+    mean, variance = kind([0.0, 0.0]), kind([1.0, 1.0])
+    with npx.train_mode(), mode():
+        y = sum(ops.batch_norm(x, gamma, beta, mean, variance, momentum=0.5) for _ in range(2))
+    numpy.testing.assert_allclose(mean, 0.75 * x.detach().mean(0), rtol=1e-6)
+    numpy.testing.assert_allclose(variance, 0.25 + 0.75 * x.detach().var(0, False), rtol=1e-6)
+    if y.requires_grad:  # the second update does not spoil the first call's gradient
+        y.sum().backward()
+        assert beta.grad.tolist() == [12, 12]
+
+
+def test_npx_updates_a_tensor_and_tells_autograd(npx):
+    x, mean, variance = numpy.array([[1.0], [3.0]]), torch.zeros(1), torch.ones(1)
+    y = leaf(1) * mean
+    with npx.train_mode():
+        npx.batch_norm(x, [1], [0], mean, variance, momentum=0)
+    assert mean.tolist() == [2]
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward()
+
+
+def test_statistics_that_would_go_wrong_are_refused():
+    arrays = leaf(6, 2), leaf(2), leaf(2), torch.zeros(2)
+    with pytest.raises(ValueError, match="batch_norm: running_var has no gradient"):
+        ops.batch_norm(*arrays, leaf(2))
+    with npx.train_mode():
+        with pytest.raises(TypeError, match="batch_norm: running_var"):
+            ops.batch_norm(*arrays, [1.0, 1.0])
+        y = checkpoint(lambda: ops.batch_norm(*arrays, torch.ones(2)), use_reentrant=False)
+    with pytest.raises(RuntimeError, match="batch_norm: a checkpoint"):
+        y.sum().backward()
 
 
 # ---- Autograd
