@@ -12,39 +12,6 @@
 // A tile holds up to this many lines if they are its rows, and else up to TWI_BLOCK.
 enum { MOST_ROWS = 64 };
 
-// The tile starts at element `first` of the array, and its lines at number `first_line`.
-typedef void tile_task(const void *params, twi_tile tile, int64_t first, int64_t first_line);
-
-typedef struct line_job {
-  twi_lines lines;
-  int64_t lines_per_tile;
-  tile_task *task;
-  const void *params;
-} line_job;
-
-static inline void run_row_tiles(void *argument, int64_t begin, int64_t end, int32_t worker) {
-  (void)worker;
-  const line_job *job = argument;
-  const int64_t length = job->lines.length;
-  for (int64_t line = begin; line < end; line += job->lines_per_tile) {
-    const twi_tile tile = {twi_min(job->lines_per_tile, end - line), length, length, true};
-    job->task(job->params, tile, line * length, line);
-  }
-}
-
-static inline void run_column_tiles(void *argument, int64_t begin, int64_t end, int32_t worker) {
-  (void)worker;
-  const line_job *job = argument;
-  const int64_t length = job->lines.length, inner = job->lines.inner, width = job->lines_per_tile;
-  const int64_t across = twi_ceil_div(inner, width);
-  int64_t outer = begin / across, column = begin % across * width;
-  for (int64_t i = begin; i < end; i++) {
-    const twi_tile tile = {length, twi_min(width, inner - column), inner, false};
-    job->task(job->params, tile, outer * length * inner + column, outer * inner + column);
-    if ((column += width) >= inner) column = 0, outer++;
-  }
-}
-
 // Rows suit the first-level cache. Columns suit the second, but are never so few that memory is
 // read in short pieces. A thread takes about LINES_CHUNK elements at a time.
 enum { ROW_TILE = 8192 / REAL_BYTES, COLUMN_TILE = 262144 / REAL_BYTES, LINES_CHUNK = 32768 };
@@ -56,31 +23,32 @@ TWI_INLINE int64_t lines_per_tile(twi_lines lines) {
   return twi_min(twi_min(columns, TWI_BLOCK), lines.inner);
 }
 
-static __attribute__((noinline, unused)) tw_status share_tiles(twi_team *team, line_job *job) {
+// The tile starts at element `first` of the array, and its lines at number `first_line`.
+typedef void tile_task(const void *params, const twi_tile *tile, int64_t first, int64_t first_line);
+
+// Runs `task` on all of an array that is not empty.
+tw_status FOR_REAL(twi_for_each_tile)(twi_team *team, const twi_lines *lines, tile_task *task,
+                                      const void *params);
+
+// For a caller that shares out the tiles itself, which are numbered up to count_tiles.
+typedef struct line_job {
+  twi_lines lines;
+  int64_t lines_per_tile;
+  tile_task *task;
+  const void *params;
+} line_job;
+
+TWI_INLINE int64_t count_tiles(const line_job *job) {
   const twi_lines lines = job->lines;
-  const int64_t width = job->lines_per_tile = lines_per_tile(lines);
-  const int64_t chunk = twi_max(LINES_CHUNK / (lines.length * width), 1);
-  if (lines.inner == 1)
-    return twi_parallel_for(team, lines.outer, chunk * width, run_row_tiles, job);
-  return twi_parallel_for(team, lines.outer * twi_ceil_div(lines.inner, width), chunk,
-                          run_column_tiles, job);
+  if (lines.inner == 1) return twi_ceil_div(lines.outer, job->lines_per_tile);
+  return lines.outer * twi_ceil_div(lines.inner, job->lines_per_tile);
 }
 
-// The array is not empty. A small one is spared the divisions.
-TWI_INLINE tw_status for_each_tile(twi_team *team, twi_lines lines, tile_task *task,
-                                   const void *params) {
-  const int64_t plane = lines.length * lines.inner;
-  const bool is_small = lines.outer * plane <= ROW_TILE;
-  if (is_small && lines.inner == 1 && lines.outer <= MOST_ROWS) {
-    task(params, (twi_tile){lines.outer, lines.length, lines.length, true}, 0, 0);
-    return TW_OK;
-  }
-  if (!is_small || lines.inner == 1 || lines.inner > TWI_BLOCK)
-    return share_tiles(team, &(line_job){lines, 0, task, params});
-  for (int64_t i = 0; i < lines.outer; i++)
-    task(params, (twi_tile){lines.length, lines.inner, lines.inner, false}, i * plane,
-         i * lines.inner);
-  return TW_OK;
+twi_task FOR_REAL(twi_run_tiles);
+
+// The distance to the same place in the tile that comes next.
+TWI_INLINE int64_t next_tile(const twi_tile *tile) {
+  return tile->lines_are_rows ? tile->rows * tile->stride : tile->columns;
 }
 
 // ---- Passes over a tile
@@ -93,37 +61,52 @@ typedef struct place {
 
 enum { PER_CACHE_LINE = TWI_CACHE_LINE / REAL_BYTES };
 
-TWI_INLINE place place_in(twi_tile tile, bool lines_are_rows, int64_t row, int64_t column,
-                          int64_t lanes, bool prefetches) {
-  return (place){row, column, row * tile.stride + column, lanes, lines_are_rows, prefetches};
+TWI_INLINE place place_in(twi_tile tile, int64_t row, int64_t column, int64_t lanes,
+                          bool prefetches) {
+  return (place){row, column, row * tile.stride + column, lanes, tile.lines_are_rows, prefetches};
 }
-
-// Runs a statement with `at` as each place in turn. Whole cache lines get a loop with no tests.
-#define FOR_EACH_VECTOR(at, tile, ...)               \
-  if ((tile).lines_are_rows) {                       \
-    FOR_EACH_VECTOR_AS(true, at, tile, __VA_ARGS__)  \
-  } else {                                           \
-    FOR_EACH_VECTOR_AS(false, at, tile, __VA_ARGS__) \
-  }
-
-#define FOR_EACH_VECTOR_AS(are_rows, at, tile, ...)                                              \
-  for (int64_t row_ = 0, column_ = 0; row_ < (tile).rows; row_++, column_ = 0) {                 \
-    for (; column_ + PER_CACHE_LINE <= (tile).columns; column_ += PER_CACHE_LINE) {              \
-      UNROLLED for (int lane_ = 0; lane_ < PER_CACHE_LINE; lane_ += LANES) {                     \
-        const place at = place_in(tile, are_rows, row_, column_ + lane_, LANES, !lane_);         \
-        __VA_ARGS__;                                                                             \
-      }                                                                                          \
-    }                                                                                            \
-    NOT_UNROLLED for (; column_ < (tile).columns; column_ += LANES) {                            \
-      const place at = place_in(tile, are_rows, row_, column_, (tile).columns - column_, false); \
-      __VA_ARGS__;                                                                               \
-    }                                                                                            \
-  }
 
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 
-// A masked load or store is as quick as a whole one on AVX-512, so short rows need no hint that
-// they are rare.
+// Runs one of two statements with a copy of the tile, `tile_`, whose kind the compiler knows and
+// which no store can change.
+#define BY_KIND(tile, if_rows, if_columns)                                         \
+  if ((tile)->lines_are_rows) {                                                    \
+    const twi_tile tile_ = {(tile)->rows, (tile)->columns, (tile)->stride, true};  \
+    if_rows                                                                        \
+  } else {                                                                         \
+    const twi_tile tile_ = {(tile)->rows, (tile)->columns, (tile)->stride, false}; \
+    if_columns                                                                     \
+  }
+
+// The places from column `first` on, down all the rows for each vector of columns. That is how
+// short rows get a long inner loop.
+#define DOWN_COLUMNS(at, first, ...)                                            \
+  for (int64_t column_ = first; column_ < tile_.columns; column_ += LANES) {    \
+    const int64_t lanes_ = tile_.columns - column_;                             \
+    NOT_UNROLLED for (int64_t row_ = 0; row_ < tile_.rows; row_++) {            \
+      const place at = place_in(tile_, row_, column_, lanes_, lanes_ >= LANES); \
+      __VA_ARGS__;                                                              \
+    }                                                                           \
+  }
+
+// Runs a statement with `at` as each place of a tile.
+#define FOR_EACH_VECTOR(at, tile, ...) \
+  BY_KIND(tile, EACH_VECTOR(at, __VA_ARGS__), EACH_VECTOR(at, __VA_ARGS__))
+
+#define EACH_VECTOR(at, ...)                                                                       \
+  const int64_t whole_ = tile_.columns < 4 * PER_CACHE_LINE ? 0 : tile_.columns & -PER_CACHE_LINE; \
+  for (int64_t row_ = 0; whole_ && row_ < tile_.rows; row_++) {                                    \
+    for (int64_t column_ = 0; column_ < whole_; column_ += PER_CACHE_LINE) {                       \
+      UNROLLED for (int lane_ = 0; lane_ < PER_CACHE_LINE; lane_ += LANES) {                       \
+        const place at = place_in(tile_, row_, column_ + lane_, LANES, !lane_);                    \
+        __VA_ARGS__;                                                                               \
+      }                                                                                            \
+    }                                                                                              \
+  }                                                                                                \
+  DOWN_COLUMNS(at, whole_, __VA_ARGS__)
+
+// As load_up_to and store_up_to, without their hint that a partial vector is rare.
 TWI_INLINE vreal load_lanes(const real *source, place at) {
   return at.lanes < LANES ? load_some(source, at.lanes) : v_load(source);
 }
@@ -136,12 +119,10 @@ TWI_INLINE void store_at(real *tile, place at, vreal v) {
   }
 }
 
-// For a pass that finds its tile in the cache: asks for the same place in the tile that comes next.
-TWI_INLINE void fetch_next_tile(const real *data, twi_tile tile, place at) {
-  if (!at.prefetches) return;
-  const int64_t ahead = at.lines_are_rows ? tile.rows * tile.stride : tile.columns;
-  __builtin_prefetch((const void *)((uintptr_t)data + (uintptr_t)(at.offset + ahead) * REAL_BYTES),
-                     0, 2);
+// Asks for memory that a later pass will need, `ahead` elements on. It may lie past the array.
+TWI_INLINE void fetch_ahead(const real *data, place at, int64_t ahead) {
+  const uintptr_t bytes = (uintptr_t)(at.offset + ahead) * REAL_BYTES;
+  if (at.prefetches) __builtin_prefetch((const void *)((uintptr_t)data + bytes), 0, 2);
 }
 
 // A value for each of a tile's lines. Lanes past the last line hold anything.
@@ -152,7 +133,7 @@ typedef union per_line {
 
 // Loops over the vectors of a per_line.
 #define FOR_EACH_LINE_VECTOR(index, tile) \
-  for (int64_t index = 0; index * LANES < twi_tile_lines(&(tile)); index++)
+  for (int64_t index = 0; index * LANES < twi_tile_lines(tile); index++)
 
 TWI_INLINE vreal of_line(const per_line *values, place at) {
   return at.lines_are_rows ? v_splat(values->of[at.row]) : v_load(values->of + at.column);
@@ -164,11 +145,11 @@ TWI_INLINE vreal of_position(const real *values, place at) {
 }
 
 // Between a per_line and an array of exactly as many values as the tile has lines.
-TWI_INLINE vreal load_lines(const real *source, twi_tile tile, int64_t vector) {
-  return load_up_to(source + vector * LANES, twi_tile_lines(&tile) - vector * LANES);
+TWI_INLINE vreal load_lines(const real *source, const twi_tile *tile, int64_t vector) {
+  return load_up_to(source + vector * LANES, twi_tile_lines(tile) - vector * LANES);
 }
-TWI_INLINE void store_lines(real *target, twi_tile tile, int64_t vector, vreal v) {
-  store_up_to(target + vector * LANES, v, twi_tile_lines(&tile) - vector * LANES);
+TWI_INLINE void store_lines(real *target, const twi_tile *tile, int64_t vector, vreal v) {
+  store_up_to(target + vector * LANES, v, twi_tile_lines(tile) - vector * LANES);
 }
 
 // ---- Reducing each line
@@ -179,94 +160,90 @@ typedef double vwide __attribute__((vector_size(LANES * sizeof(double))));
 // Element i of `results` combines the lanes of rows[i]. It writes whole vectors.
 void FOR_REAL(twi_fold_lanes)(twi_reduction how, vreal *results, const vreal *rows, int64_t count);
 
+// Each lane sums up to this many terms at a time.
+enum { RUN_DEPTH = 16 };
+
 // Combines a vector of columns' `part`, which ends at row `end` of `rows`, with the earlier ones.
 TWI_INLINE void keep_part(twi_reduction how, vreal *result, vwide *total, vreal part, int64_t end,
                           int64_t rows) {
-  if (how != TWI_REDUCE_SUM || rows <= 2 * FOLD_DEPTH) {
-    *result = end <= FOLD_DEPTH ? part : v_combine(how, part, *result);
+  if (how != TWI_REDUCE_SUM || rows <= 8 * RUN_DEPTH) {
+    *result = end <= RUN_DEPTH ? part : v_combine(how, part, *result);
     return;
   }
-  if (end <= FOLD_DEPTH) *total = (vwide){0};
+  if (end <= RUN_DEPTH) *total = (vwide){0};
   *total += __builtin_convertvector(part, vwide);
   if (end == rows) *result = __builtin_convertvector(*total, vreal);
 }
-
-// Runs a statement with `at` as each place in turn. It sets term[0] to term[count - 1], and each of
-// those is reduced along the lines into its own of the per_line `results`.
-#define REDUCE_LINES(how, count, results, at, tile, ...)       \
-  if ((tile).lines_are_rows) {                                 \
-    REDUCE_ROWS(how, count, results, at, tile, __VA_ARGS__)    \
-  } else {                                                     \
-    REDUCE_COLUMNS(how, count, results, at, tile, __VA_ARGS__) \
-  }
-
-#define EACH_TERM(count) UNROLLED for (int t_ = 0; t_ < (count); t_++)
-
-// Combines the terms at one place into parts[0] to parts[count - 1].
-#define TAKE_TERMS(how, count, parts, at, where, ...)                                         \
-  {                                                                                           \
-    const place at = where;                                                                   \
-    vreal term[count];                                                                        \
-    __VA_ARGS__;                                                                              \
-    EACH_TERM(count)(parts)[t_] = v_combine(how, only_terms(how, term[t_], at), (parts)[t_]); \
-  }
 
 TWI_INLINE vreal only_terms(twi_reduction how, vreal v, place at) {
   if (!at.lines_are_rows || at.lanes >= LANES) return v;
   return v_where(v_iota_i32() < (int32_t)at.lanes * (REAL_BYTES / 4), v, v_empty_total(how));
 }
 
-#define REDUCE_ROWS(how, count, results, at, tile, ...)                                            \
-  enum { CHAINS_ = FOLD_CHAINS / (count), STEP_ = CHAINS_ * LANES };                               \
-  const int64_t chained_ = (tile).columns & -STEP_, tail_ = (tile).columns & (LANES - 1);          \
-  vreal rows_[count][MOST_ROWS];                                                                   \
-  for (int64_t row_ = 0, column_ = 0; row_ < (tile).rows; row_++, column_ = 0) {                   \
-    vreal parts_[CHAINS_][count];                                                                  \
-    EACH_TERM(count) parts_[0][t_] = v_empty_total(how);                                           \
-    if (chained_)                                                                                  \
-      for (vwide totals_[count] = {{0}}; column_ < chained_;) {                                    \
-        const int64_t start_ = column_;                                                            \
-        const int64_t end_ =                                                                       \
-            how == TWI_REDUCE_SUM ? twi_min(start_ + FOLD_DEPTH * 2 * STEP_, chained_) : chained_; \
-        UNROLLED for (int c_ = 0; c_ < CHAINS_; c_++) EACH_TERM(count) parts_[c_][t_] =            \
-            v_empty_total(how);                                                                    \
-        NOT_UNROLLED for (; column_ < end_; column_ += STEP_) {                                    \
-          UNROLLED for (int c_ = 0; c_ < CHAINS_; c_++)                                            \
-              TAKE_TERMS(how, count, parts_[c_], at,                                               \
-                         place_in(tile, true, row_, column_ + c_ * LANES, LANES,                   \
-                                  !(c_ * LANES % PER_CACHE_LINE)),                                 \
-                         __VA_ARGS__)                                                              \
-        }                                                                                          \
-        UNROLLED for (int c_ = 1; c_ < CHAINS_; c_++) EACH_TERM(count) parts_[0][t_] =             \
-            v_combine(how, parts_[c_][t_], parts_[0][t_]);                                         \
-        if (!start_ && end_ == chained_) break;                                                    \
-        EACH_TERM(count) {                                                                         \
-          totals_[t_] += __builtin_convertvector(parts_[0][t_], vwide);                            \
-          if (end_ == chained_) parts_[0][t_] = __builtin_convertvector(totals_[t_], vreal);       \
-        }                                                                                          \
-      }                                                                                            \
-    NOT_UNROLLED for (; column_ + LANES <= (tile).columns; column_ += LANES)                       \
-        TAKE_TERMS(how, count, parts_[0], at, place_in(tile, true, row_, column_, LANES, true),    \
-                   __VA_ARGS__) if (tail_)                                                         \
-            TAKE_TERMS(how, count, parts_[0], at,                                                  \
-                       place_in(tile, true, row_, column_, tail_, false), __VA_ARGS__)             \
-                EACH_TERM(count) rows_[t_][row_] = parts_[0][t_];                                  \
-  }                                                                                                \
-  EACH_TERM(count) FOR_REAL(twi_fold_lanes)(how, (results)[t_].vectors, rows_[t_], (tile).rows);
+// Runs a statement with `at` as each place of a tile. It sets term[0] to term[count - 1], and each
+// of those is reduced along the lines into its own of the per_line `results`.
+#define REDUCE_LINES(how, count, results, at, tile, ...)           \
+  BY_KIND(tile, REDUCE_ROWS(how, count, results, at, __VA_ARGS__), \
+          REDUCE_COLUMNS(how, count, results, at, __VA_ARGS__))
 
-#define REDUCE_COLUMNS(how, count, results, at, tile, ...)                                   \
-  vwide totals_[count][TWI_BLOCK / LANES];                                                   \
-  for (int64_t first_ = 0; first_ < (tile).rows; first_ += FOLD_DEPTH) {                     \
-    const int64_t end_ = twi_min(first_ + FOLD_DEPTH, (tile).rows);                          \
-    for (int64_t i_ = 0, column_ = 0; column_ < (tile).columns; i_++, column_ += LANES) {    \
-      vreal parts_[count];                                                                   \
-      EACH_TERM(count) parts_[t_] = v_empty_total(how);                                      \
-      NOT_UNROLLED for (int64_t row_ = first_; row_ < end_; row_++) TAKE_TERMS(              \
-          how, count, parts_, at,                                                            \
-          place_in(tile, false, row_, column_, (tile).columns - column_, true), __VA_ARGS__) \
-          EACH_TERM(count) keep_part(how, &(results)[t_].vectors[i_], &totals_[t_][i_],      \
-                                     parts_[t_], end_, (tile).rows);                         \
-    }                                                                                        \
+#define EACH_TERM(count) UNROLLED for (int t_ = 0; t_ < (count); t_++)
+
+// Combines the terms at one place into `part`, an expression in t_.
+#define TAKE_TERMS(how, count, part, at, ...) \
+  vreal term[count];                          \
+  __VA_ARGS__;                                \
+  EACH_TERM(count) part = v_combine(how, only_terms(how, term[t_], at), part)
+
+// Each row leaves a vector, most of it through several independent chains.
+#define REDUCE_ROWS(how, count, results, at, ...)                                                 \
+  enum { CHAINS_ = FOLD_CHAINS / (count), STEP_ = CHAINS_ * LANES };                              \
+  const int64_t chained_ = tile_.columns < FOLD_CHAINS * LANES ? 0 : tile_.columns & -STEP_;      \
+  const int64_t run_ = how == TWI_REDUCE_SUM ? RUN_DEPTH * STEP_ : chained_;                      \
+  vreal rows_[count][MOST_ROWS];                                                                  \
+  for (int64_t row_ = 0; !chained_ && row_ < tile_.rows; row_++) {                                \
+    EACH_TERM(count) rows_[t_][row_] = v_empty_total(how);                                        \
+    __asm__(""); /* a call to memset would take longer */                                         \
+  }                                                                                               \
+  for (int64_t row_ = 0; chained_ && row_ < tile_.rows; row_++) {                                 \
+    vwide totals_[count] = {{0}};                                                                 \
+    for (int64_t start_ = 0; start_ < chained_; start_ += run_) {                                 \
+      const int64_t end_ = twi_min(start_ + run_, chained_);                                      \
+      vreal parts_[CHAINS_][count];                                                               \
+      UNROLLED for (int c_ = 0; c_ < CHAINS_; c_++) EACH_TERM(count) parts_[c_][t_] =             \
+          v_empty_total(how);                                                                     \
+      NOT_UNROLLED for (int64_t column_ = start_; column_ < end_; column_ += STEP_) {             \
+        UNROLLED for (int c_ = 0; c_ < CHAINS_; c_++) {                                           \
+          const place at =                                                                        \
+              place_in(tile_, row_, column_ + c_ * LANES, LANES, !(c_ * LANES % PER_CACHE_LINE)); \
+          TAKE_TERMS(how, count, parts_[c_][t_], at, __VA_ARGS__);                                \
+        }                                                                                         \
+      }                                                                                           \
+      EACH_TERM(count) {                                                                          \
+        vreal part_ = parts_[0][t_];                                                              \
+        UNROLLED for (int c_ = 1; c_ < CHAINS_; c_++) part_ =                                     \
+            v_combine(how, parts_[c_][t_], part_);                                                \
+        if (chained_ > run_) totals_[t_] += __builtin_convertvector(part_, vwide);                \
+        rows_[t_][row_] = chained_ > run_ ? __builtin_convertvector(totals_[t_], vreal) : part_;  \
+      }                                                                                           \
+    }                                                                                             \
+  }                                                                                               \
+  DOWN_COLUMNS(at, chained_, TAKE_TERMS(how, count, rows_[t_][row_], at, __VA_ARGS__))            \
+  EACH_TERM(count) FOR_REAL(twi_fold_lanes)(how, (results)[t_].vectors, rows_[t_], tile_.rows);
+
+#define REDUCE_COLUMNS(how, count, results, at, ...)                                              \
+  vwide totals_[count][TWI_BLOCK / LANES];                                                        \
+  for (int64_t first_ = 0; first_ < tile_.rows; first_ += RUN_DEPTH) {                            \
+    const int64_t end_ = twi_min(first_ + RUN_DEPTH, tile_.rows);                                 \
+    for (int64_t i_ = 0, column_ = 0; column_ < tile_.columns; i_++, column_ += LANES) {          \
+      vreal parts_[count];                                                                        \
+      EACH_TERM(count) parts_[t_] = v_empty_total(how);                                           \
+      NOT_UNROLLED for (int64_t row_ = first_; row_ < end_; row_++) {                             \
+        const place at = place_in(tile_, row_, column_, tile_.columns - column_, true);           \
+        TAKE_TERMS(how, count, parts_[t_], at, __VA_ARGS__);                                      \
+      }                                                                                           \
+      EACH_TERM(count)                                                                            \
+      keep_part(how, &(results)[t_].vectors[i_], &totals_[t_][i_], parts_[t_], end_, tile_.rows); \
+    }                                                                                             \
   }
 
 // The sum, product, maximum or minimum of each line's own elements.

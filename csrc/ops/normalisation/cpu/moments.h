@@ -7,7 +7,8 @@
 
 #include "cpu/lines.h"
 
-// Lines that go on through `repeats` tiles, `step` elements apart.
+// Lines that go on through `repeats` tiles, `step` elements apart. With one tile, `step` leads to
+// the next that the thread will take.
 typedef struct span {
   twi_tile tile;
   int64_t repeats, step;
@@ -28,7 +29,7 @@ TWI_INLINE int64_t terms_in(const span *lines) {
 static void gather_repeat(per_line *sums, int count, vwide (*totals)[MOST_ROWS / LANES],
                           const span *lines, int64_t repeat) {
   for (int t = 0; t < count; t++) {
-    FOR_EACH_LINE_VECTOR(i, lines->tile) {
+    FOR_EACH_LINE_VECTOR(i, &lines->tile) {
       if (!repeat) totals[t][i] = (vwide){0};
       totals[t][i] += __builtin_convertvector(sums[t].vectors[i], vwide);
       sums[t].vectors[i] = __builtin_convertvector(totals[t][i], vreal);
@@ -36,7 +37,10 @@ static void gather_repeat(per_line *sums, int count, vwide (*totals)[MOST_ROWS /
   }
 }
 
-TWI_INLINE void find_centres(per_line *centre, const real *x, span lines) {
+TWI_INLINE void find_centres(per_line *centre, const real *x, const span *whole) {
+  const twi_tile *tile = &whole->tile;
+  span lines = {
+      {tile->rows, tile->columns, tile->stride, tile->lines_are_rows}, whole->repeats, whole->step};
   enum { SHARE = 8, LEAST = 64 };
   int64_t *along = lines.tile.lines_are_rows ? &lines.tile.columns : &lines.tile.rows;
   if (lines.repeats > 1) {
@@ -50,14 +54,16 @@ TWI_INLINE void find_centres(per_line *centre, const real *x, span lines) {
     if (lines.repeats > 1) gather_repeat(centre, 1, totals, &lines, repeat);
   }
   const real share = 1 / (real)terms_in(&lines);
-  FOR_EACH_LINE_VECTOR(i, lines.tile) centre->vectors[i] *= share;
+  FOR_EACH_LINE_VECTOR(i, &lines.tile) centre->vectors[i] *= share;
 }
 
 static void sum_offsets(moments *found, const real *x, const span *lines) {
-  const twi_tile tile = lines->tile;
+  const twi_tile *tile = &lines->tile;
+  const int64_t step = lines->step;
   vwide totals[2][MOST_ROWS / LANES];
-  for (int64_t repeat = 0; repeat < lines->repeats; repeat++, x += lines->step) {
+  for (int64_t repeat = 0; repeat < lines->repeats; repeat++, x += step) {
     REDUCE_LINES(TWI_REDUCE_SUM, 2, found->sums, at, tile, {
+      fetch_ahead(x, at, step);
       term[OFFSET] = load_at(x, at) - of_line(&found->centre, at);
       term[SQUARES] = term[OFFSET] * term[OFFSET];
     });
@@ -68,17 +74,20 @@ static void sum_offsets(moments *found, const real *x, const span *lines) {
 // The slope is the head, times the `gamma` of each position unless that is NULL.
 static void sum_offsets_and_slopes(moments *found, const real *x, const real *head,
                                    const real *gamma, const span *lines) {
-  const twi_tile tile = lines->tile;
+  const twi_tile *tile = &lines->tile;
+  const int64_t step = lines->step;
   vwide totals[MOST_SUMS][MOST_ROWS / LANES];
   for (int64_t repeat = 0; repeat < lines->repeats; repeat++) {
     REDUCE_LINES(TWI_REDUCE_SUM, MOST_SUMS, found->sums, at, tile, {
+      fetch_ahead(x, at, step);
+      fetch_ahead(head, at, step);
       term[OFFSET] = load_at(x, at) - of_line(&found->centre, at);
       term[SQUARES] = term[OFFSET] * term[OFFSET];
       term[SLOPE] = gamma ? load_at(head, at) * of_position(gamma, at) : load_at(head, at);
       term[SLOPE_BY_OFFSET] = term[SLOPE] * term[OFFSET];
     });
     if (lines->repeats > 1) gather_repeat(found->sums, MOST_SUMS, totals, lines, repeat);
-    x += lines->step, head += lines->step;
+    x += step, head += step;
   }
 }
 

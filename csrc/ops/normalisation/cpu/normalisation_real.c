@@ -10,10 +10,11 @@ TWI_INLINE real *elements_from(const twi_array *array, int64_t first) {
 }
 
 // Zeros stand for an absent array, and what is stored to one is dropped.
-TWI_INLINE vreal load_given(const twi_array *array, int64_t first, twi_tile tile, int64_t i) {
+TWI_INLINE vreal load_given(const twi_array *array, int64_t first, const twi_tile *tile,
+                            int64_t i) {
   return twi_is_present(array) ? load_lines(elements_from(array, first), tile, i) : (vreal){0};
 }
-TWI_INLINE void store_wanted(const twi_array *array, int64_t first, twi_tile tile, int64_t i,
+TWI_INLINE void store_wanted(const twi_array *array, int64_t first, const twi_tile *tile, int64_t i,
                              vreal v) {
   if (twi_is_present(array)) store_lines(elements_from(array, first), tile, i, v);
 }
@@ -46,16 +47,18 @@ typedef struct coefficients {
 
 // ---- layer_norm
 
-static void layer_tile(const void *params, twi_tile tile, int64_t first, int64_t first_line) {
+static void layer_tile(const void *params, const twi_tile *tile, int64_t first,
+                       int64_t first_line) {
   const twi_run *run = params;
   const real *x = (const real *)run->inputs[X].data + first;
   const real *gamma = (const real *)run->inputs[GAMMA].data,
              *beta = (const real *)run->inputs[BETA].data;
   real *y = (real *)run->outputs[RESULT].data + first;
-  const span lines = {tile, 1, 0};
+  const int64_t ahead = next_tile(tile);
+  const span lines = {{tile->rows, tile->columns, tile->stride, tile->lines_are_rows}, 1, ahead};
   moments found;
   per_line factor, addend;
-  find_centres(&found.centre, x, lines);
+  find_centres(&found.centre, x, &lines);
   sum_offsets(&found, x, &lines);
   FOR_EACH_LINE_VECTOR(i, tile) {
     const statistics of = statistics_of(&found, i, &lines);
@@ -67,8 +70,7 @@ static void layer_tile(const void *params, twi_tile tile, int64_t first, int64_t
     store_wanted(&run->outputs[SPREAD], first_line, tile, i, deviation);
   }
   FOR_EACH_VECTOR(at, tile, {
-    fetch_next_tile(x, tile, at);
-    fetch_next_tile(y, tile, at);
+    fetch_ahead(y, at, ahead);
     const vreal offset = load_at(x, at) - of_line(&found.centre, at);
     const vreal normal = v_fma(offset, of_line(&factor, at), of_line(&addend, at));
     store_at(y, at, v_fma(normal, of_position(gamma, at), of_position(beta, at)));
@@ -77,7 +79,8 @@ static void layer_tile(const void *params, twi_tile tile, int64_t first, int64_t
 
 tw_status FOR_REAL(twi_cpu_layer_norm)(twi_run *run) {
   if (!run->inputs[X].count) return fill_outputs(run, NAN);
-  return for_each_tile(&run->team, TWI_STATE_OF(run, twi_norm)->lines, layer_tile, run);
+  return FOR_REAL(twi_for_each_tile)(&run->team, &TWI_STATE_OF(run, twi_norm)->lines, layer_tile,
+                                     run);
 }
 
 // One slice of the lines, and its sums of the gradients of gamma and then of beta.
@@ -86,7 +89,7 @@ typedef struct slice {
   double *totals;
 } slice;
 
-static void layer_backward_tile(const void *params, twi_tile tile, int64_t first,
+static void layer_backward_tile(const void *params, const twi_tile *tile, int64_t first,
                                 int64_t first_line) {
   const slice *part = params;
   const twi_run *run = part->run;
@@ -95,11 +98,12 @@ static void layer_backward_tile(const void *params, twi_tile tile, int64_t first
              *gamma = (const real *)run->inputs[GAMMA].data;
   const real *head = head_from(run, LAYER_NORM_HEADS, first);
   real *grad = elements_from(&run->outputs[X], first);
-  const span lines = {tile, 1, 0};
+  const int64_t ahead = next_tile(tile);
+  const span lines = {{tile->rows, tile->columns, tile->stride, tile->lines_are_rows}, 1, ahead};
   const int64_t length = terms_in(&lines);
   moments found;
   coefficients of_grad;
-  find_centres(&found.centre, x, lines);
+  find_centres(&found.centre, x, &lines);
   sum_offsets_and_slopes(&found, x, head, gamma, &lines);
   per_line *shift = &found.sums[OFFSET];  // normal = (x - centre) * factor + shift
   FOR_EACH_LINE_VECTOR(i, tile) {
@@ -117,18 +121,19 @@ static void layer_backward_tile(const void *params, twi_tile tile, int64_t first
     shift->vectors[i] = -of.offset * factor;
   }
   // The parameters' gradients are sums across the lines: a reduction of the tile as if turned.
-  const int64_t most = tile.lines_are_rows ? TWI_BLOCK : MOST_ROWS;
+  const int64_t most = tile->lines_are_rows ? TWI_BLOCK : MOST_ROWS;
   for (int64_t start = 0; start < length; start += most) {
     const int64_t count = twi_min(most, length - start);
-    const twi_tile turned = {tile.lines_are_rows ? tile.rows : count,
-                             tile.lines_are_rows ? count : tile.columns, tile.stride,
-                             !tile.lines_are_rows};
-    const int64_t skipped = tile.lines_are_rows ? start : start * tile.stride;
+    const twi_tile turned = {tile->lines_are_rows ? tile->rows : count,
+                             tile->lines_are_rows ? count : tile->columns, tile->stride,
+                             !tile->lines_are_rows};
+    const int64_t skipped = tile->lines_are_rows ? start : start * tile->stride;
     per_line sums[2];
-    REDUCE_LINES(TWI_REDUCE_SUM, 2, sums, across, turned, {
+    REDUCE_LINES(TWI_REDUCE_SUM, 2, sums, across, &turned, {
       place at = across;
       at.lines_are_rows = !at.lines_are_rows;
       at.offset += skipped;
+      fetch_ahead(grad, at, ahead);
       const vreal offset = load_at(x, at) - of_line(&found.centre, at),
                   factor = of_line(&of_grad.factor, at);
       term[1] = load_at(head, at);
@@ -144,19 +149,21 @@ static void layer_backward_tile(const void *params, twi_tile tile, int64_t first
   }
 }
 
+// A slice is a chunk of tiles.
 typedef struct sliced_job {
-  const twi_run *run;
-  int64_t lines_per_tile, chunk;  // a slice is a chunk of rows, or of tiles of columns
+  line_job tiles;
+  int64_t chunk;
 } sliced_job;
 
 static void run_slice(void *argument, int64_t begin, int64_t end, int32_t worker) {
   const sliced_job *job = argument;
-  const twi_lines lines = TWI_STATE_OF(job->run, twi_norm)->lines;
-  const slice part = {job->run,
-                      (double *)job->run->scratch + begin / job->chunk * 2 * lines.length};
-  memset(part.totals, 0, 2 * (size_t)lines.length * sizeof *part.totals);
-  line_job tiles = {lines, job->lines_per_tile, layer_backward_tile, &part};
-  (lines.inner == 1 ? run_row_tiles : run_column_tiles)(&tiles, begin, end, worker);
+  line_job tiles = job->tiles;
+  const twi_run *run = tiles.params;
+  const int64_t count = 2 * tiles.lines.length;
+  const slice part = {run, (double *)run->scratch + begin / job->chunk * count};
+  memset(part.totals, 0, (size_t)count * sizeof *part.totals);
+  tiles.params = &part;
+  FOR_REAL(twi_run_tiles)(&tiles, begin, end, worker);
 }
 
 tw_status FOR_REAL(twi_cpu_layer_norm_backward)(twi_run *run) {
@@ -165,10 +172,9 @@ tw_status FOR_REAL(twi_cpu_layer_norm_backward)(twi_run *run) {
   const twi_norm *norm = TWI_STATE_OF(run, twi_norm);
   const twi_lines lines = norm->lines;
   // Several rows share each visit to the totals.
-  const int64_t width = twi_max(lines_per_tile(lines), FOLD_DEPTH);
-  const int64_t count =
-      lines.inner == 1 ? lines.outer : lines.outer * twi_ceil_div(lines.inner, width);
-  sliced_job job = {run, width, twi_ceil_div(count, norm->slices)};
+  const line_job tiles = {lines, twi_max(lines_per_tile(lines), 8), layer_backward_tile, run};
+  const int64_t count = count_tiles(&tiles);
+  sliced_job job = {tiles, twi_ceil_div(count, norm->slices)};
   TWI_TRY(twi_parallel_for(&run->team, count, job.chunk, run_slice, &job));
   double *totals = (double *)run->scratch;
   for (int64_t other = 1; other * job.chunk < count; other++) {
@@ -207,7 +213,7 @@ static void run_groups(void *argument, int64_t begin, int64_t end, int32_t worke
     const int64_t sample = i / job->groups * job->slab, channel = i % job->groups * job->width;
     const int64_t samples = twi_min(job->slab, lines.outer - sample);
     const int64_t count = twi_min(job->width, lines.length - channel);
-    const span in_columns = {{samples, count, step, false}, 1, 0};
+    const span in_columns = {{samples, count, step, false}, 1, count};
     const span in_rows = {{count, lines.inner, lines.inner, true}, samples, step};
     job->task(job->run, &(channels){lines.inner == 1 ? in_columns : in_rows,
                                     sample * step + channel * lines.inner, channel, !sample});
@@ -220,7 +226,9 @@ static tw_status for_each_group(twi_run *run, bool is_summed,
   const twi_lines lines = TWI_STATE_OF(run, twi_norm)->lines;
   const int64_t outer = twi_max(lines.outer, 1), inner = twi_max(lines.inner, 1);
   batch_job job = {run, task, twi_min(lines.length, TWI_BLOCK), 0, outer};
-  if (lines.inner != 1) job.width = lines_per_tile((twi_lines){1, inner, 1});
+  if (lines.inner != 1)
+    job.width = twi_min(twi_max(LINES_CHUNK / inner / (is_summed ? outer : 1), 1), MOST_ROWS);
+  if (lines.inner != 1) job.width = twi_max(job.width, lines_per_tile((twi_lines){1, inner, 1}));
   if (lines.inner == 1 && is_summed)
     job.width = lines_per_tile((twi_lines){1, outer, lines.length});
   if (!is_summed) job.slab = twi_min(twi_max(LINES_CHUNK / (job.width * inner), 1), outer);
@@ -232,39 +240,40 @@ static tw_status for_each_group(twi_run *run, bool is_summed,
 
 TWI_INLINE vreal gamma_of(const twi_run *run, const channels *group, int64_t i) {
   if (((const tw_batch_norm_params *)run->step->params)->fix_gamma) return v_constant(1);
-  return load_given(&run->inputs[GAMMA], group->first_channel, group->lines.tile, i);
+  return load_given(&run->inputs[GAMMA], group->first_channel, &group->lines.tile, i);
 }
 
 static void centre_channels(const twi_run *run, const channels *group, per_line *centre) {
   if (TWI_STATE_OF(run, twi_norm)->measures) {
-    find_centres(centre, (const real *)run->inputs[X].data + group->first, group->lines);
+    find_centres(centre, (const real *)run->inputs[X].data + group->first, &group->lines);
     return;
   }
-  FOR_EACH_LINE_VECTOR(i, group->lines.tile)
+  FOR_EACH_LINE_VECTOR(i, &group->lines.tile)
   centre->vectors[i] =
-      load_given(&run->inputs[RUNNING_MEAN], group->first_channel, group->lines.tile, i);
+      load_given(&run->inputs[RUNNING_MEAN], group->first_channel, &group->lines.tile, i);
 }
 
 TWI_INLINE statistics channel_statistics(const twi_run *run, const channels *group,
                                          const moments *found, int64_t i) {
   if (TWI_STATE_OF(run, twi_norm)->measures) return statistics_of(found, i, &group->lines);
   return (statistics){
-      {0}, load_given(&run->inputs[RUNNING_VAR], group->first_channel, group->lines.tile, i)};
+      {0}, load_given(&run->inputs[RUNNING_VAR], group->first_channel, &group->lines.tile, i)};
 }
 
 static void update_running(const twi_run *run, int32_t input, const channels *group, int64_t i,
                            vreal measured) {
   const double momentum = ((const tw_batch_norm_params *)run->step->params)->momentum;
   real *running = (real *)run->inputs[input].data + group->first_channel;
-  const vreal old = load_lines(running, group->lines.tile, i);
-  store_lines(running, group->lines.tile, i,
+  const vreal old = load_lines(running, &group->lines.tile, i);
+  store_lines(running, &group->lines.tile, i,
               old * (real)momentum + measured * (real)(1 - momentum));
 }
 
 static void normalise_channels(const twi_run *run, const channels *group) {
   const twi_norm *norm = TWI_STATE_OF(run, twi_norm);
-  const twi_tile tile = group->lines.tile;
+  const twi_tile *tile = &group->lines.tile;
   const int64_t channel = group->first_channel;
+  const int64_t ahead = norm->measures ? group->lines.step : 0;
   moments found;
   per_line factor, addend;
   centre_channels(run, group, &found.centre);
@@ -290,6 +299,7 @@ static void normalise_channels(const twi_run *run, const channels *group) {
     const real *x = (const real *)run->inputs[X].data + first;
     real *y = (real *)run->outputs[RESULT].data + first;
     FOR_EACH_VECTOR(at, tile, {
+      fetch_ahead(y, at, ahead);
       const vreal offset = load_at(x, at) - of_line(&found.centre, at);
       store_at(y, at, v_fma(offset, of_line(&factor, at), of_line(&addend, at)));
     });
@@ -305,7 +315,7 @@ tw_status FOR_REAL(twi_cpu_batch_norm)(twi_run *run) {
 static void channels_backward(const twi_run *run, const channels *group) {
   const twi_norm *norm = TWI_STATE_OF(run, twi_norm);
   const twi_array *heads = &run->inputs[BATCH_NORM_HEADS];
-  const twi_tile tile = group->lines.tile;
+  const twi_tile *tile = &group->lines.tile;
   const int64_t channel = group->first_channel;
   const real *x = (const real *)run->inputs[X].data + group->first;
   const real *head = head_from(run, BATCH_NORM_HEADS, group->first);
@@ -332,14 +342,17 @@ static void channels_backward(const twi_run *run, const channels *group) {
     store_wanted(&run->outputs[BETA], channel, tile, i, slope);
   }
   real *grad = elements_from(&run->outputs[X], group->first);
+  const vreal_bits has_level =
+      (vreal_bits){0} - (measures ? 1 : 0);  // running statistics do not depend on x
   for (int64_t repeat = 0; grad && repeat < group->lines.repeats; repeat++) {
-    const int64_t first = repeat * group->lines.step;
+    const int64_t step = group->lines.step, first = repeat * step;
     FOR_EACH_VECTOR(at, tile, {
+      fetch_ahead(grad + first, at, step);
       const vreal offset = load_at(x + first, at) - of_line(&found.centre, at);
       const vreal level = v_fma(offset, of_line(&of_grad.tilt, at), of_line(&of_grad.addend, at));
       store_at(grad + first, at,
                v_fma(load_at(head + first, at), of_line(&of_grad.factor, at),
-                     measures ? level : (vreal){0}));
+                     v_from_bits(v_bits(level) & has_level)));
     });
   }
 }

@@ -43,49 +43,105 @@ static void fill_masked(real *target, const real *source, const twi_tile *tile, 
 TWI_INLINE bool has_limits(const twi_run *run) { return twi_is_present(&run->inputs[LIMIT]); }
 
 // Puts `filler` in place of the elements that take no part. Returns `target`.
-static real *hide(const twi_run *run, real *target, const real *source, twi_tile tile,
+static real *hide(const twi_run *run, real *target, const real *source, const twi_tile *tile,
                   int64_t first, int64_t first_line, real filler) {
   const char *limits = run->step->scratch_bytes ? run->scratch : run->inputs[LIMIT].data;
   if (TWI_STATE_OF(run, twi_softmax)->has_mask) {
-    fill_masked(target, source, &tile, limits + first, filler);
+    fill_masked(target, source, tile, limits + first, filler);
   } else {
-    fill_past_lengths(target, source, &tile, (const double *)limits + first_line, filler);
+    fill_past_lengths(target, source, tile, (const double *)limits + first_line, filler);
   }
   return target;
 }
 
-static void forward_tile(const void *params, twi_tile tile, int64_t first, int64_t first_line) {
+// exp(x * scale) for x <= 0 and scale > 0. In float32 it takes two thirds of the steps of
+// twi_exp_nonpositive, for an error that grows with x, but less than that of x itself: x is a
+// rounded difference.
+TWI_INLINE vreal scaled_exp(vreal x, real scale) {
+#if REAL_BITS == 32
+  // (2^f - 1) / f for |f| <= 1/2, and 2^f in units of 1 / HEADROOM, so that a power is never
+  // subnormal.
+  const real unit = (real)(1 / HEADROOM), rate = scale * 1.44269504f;
+  const real series[] = {unit,
+                         0.693147004f * unit,
+                         0.240222424f * unit,
+                         0.0555073358f * unit,
+                         0.00967151299f * unit,
+                         0.00132647273f * unit};
+  enum { BIAS = EXPONENT_BIAS + HEADROOM_BITS };
+  x = v_max(v_splat(-BIAS / rate), x);
+  const vreal rounder = v_constant(ROUNDER + BIAS), rounded = v_fma(x, v_splat(rate), rounder);
+  const vreal fraction = v_fma(x, v_splat(rate), rounder - rounded);
+  return twi_polynomial(fraction, series, TWI_COUNT(series)) * twi_power_of_two(v_bits(rounded));
+#else
+  return twi_exp_nonpositive(x * scale);
+#endif
+}
+
+// A tile's elements, laid out as in the data or else with each row padded to whole vectors.
+typedef struct held {
+  real *data;
+  int64_t stride, least_lanes;
+} held;
+
+TWI_INLINE place place_of(held elements, place at) {
+  at.offset = at.row * elements.stride + at.column;
+  at.lanes = twi_max(at.lanes, elements.least_lanes);
+  return at;
+}
+
+static void write_linear(real *y, const held *given, const twi_tile *tile, const per_line *factors,
+                         const per_line *addends) {
+  const held x = {given->data, given->stride, given->least_lanes};
+  FOR_EACH_VECTOR(at, tile, {
+    const vreal value = load_at(x.data, place_of(x, at));
+    store_at(y, at, v_fma(value, of_line(factors, at), of_line(addends, at)));
+  });
+}
+
+static void forward_tile(const void *params, const twi_tile *tile, int64_t first,
+                         int64_t first_line) {
   const twi_run *run = params;
   const twi_softmax *state = TWI_STATE_OF(run, twi_softmax);
-  const real *data = (const real *)run->inputs[DATA].data + first, scale = (real)state->scale;
+  const real *data = (const real *)run->inputs[DATA].data + first, *x = data;
+  const real scale = (real)fabs(state->scale);
   real *y = (real *)run->outputs[0].data + first;
-  const real *x =
-      has_limits(run) ? hide(run, y, data, tile, first, first_line, -INFINITY * scale) : data;
   const bool is_log = state->is_log;
-  per_line peaks, sums;
-  // Subtracting each line's peak keeps the exponentials in range.
-  FOR_REAL(twi_reduce_lines)(scale > 0 ? TWI_REDUCE_MAX : TWI_REDUCE_MIN, &peaks, x, &tile);
+  const int64_t ahead = next_tile(tile);
+  per_line peaks, sums, *factors = &peaks, *addends = &sums;
+  if (state->scale < 0) {
+    FOR_EACH_LINE_VECTOR(i, tile)
+    factors->vectors[i] = v_constant(-1), addends->vectors[i] = v_constant(0);
+    write_linear(y, &(held){(real *)x, tile->stride, 0}, tile, factors, addends);
+    x = y;
+  }
+  if (has_limits(run)) x = hide(run, y, x, tile, first, first_line, -INFINITY);
+  // Aligned whole vectors are quicker to store, and to load again, than the result's own memory.
+  _Alignas(V_BYTES) real buffer[ROW_TILE + MOST_ROWS * LANES];
+  const int64_t padded = (tile->columns + LANES - 1) & -LANES;
+  const held powers = tile->rows * padded <= TWI_COUNT(buffer) ? (held){buffer, padded, LANES}
+                                                               : (held){y, tile->stride, 0};
+  // Subtracting each line's peak keeps the exponentials in range. A NaN shows in their sum.
+  REDUCE_LINES(FOLD_PEAK, 1, &peaks, at, tile, term[0] = load_at(x, at));
   REDUCE_LINES(TWI_REDUCE_SUM, 1, &sums, at, tile, {
-    fetch_next_tile(data, tile, at);
-    fetch_next_tile(y, tile, at);
-    const vreal exponent = (load_at(x, at) - of_line(&peaks, at)) * scale;
-    term[0] = twi_exp_nonpositive(exponent);
-    store_at(y, at, is_log ? exponent : term[0]);
+    fetch_ahead(data, at, ahead);
+    fetch_ahead(y, at, ahead);
+    const vreal below_peak = load_at(x, at) - of_line(&peaks, at);
+    term[0] = scaled_exp(below_peak, scale);
+    store_at(powers.data, place_of(powers, at), is_log ? below_peak : term[0]);
   });
-  // Softmax multiplies by 1 / sum, and its logarithm adds -log(sum).
-  per_line *factors = &peaks, *addends = &sums;
   FOR_EACH_LINE_VECTOR(i, tile) {
-    factors->vectors[i] = is_log ? v_constant(1) : 1 / sums.vectors[i];
+    factors->vectors[i] = is_log ? v_splat(scale) : 1 / sums.vectors[i];
     addends->vectors[i] = is_log ? -twi_log(sums.vectors[i]) : v_constant(0);
   }
-  FOR_EACH_VECTOR(
-      at, tile, store_at(y, at, v_fma(load_at(y, at), of_line(factors, at), of_line(addends, at))));
+  write_linear(y, &(held){powers.data, powers.stride, powers.least_lanes}, tile, factors, addends);
   if (has_limits(run)) hide(run, y, y, tile, first, first_line, is_log ? -INFINITY : 0);
 }
 
 // The gradient is scale * y * (head - sum(head * y)), and that of the logarithm is
 // scale * (head - exp(y) * sum(head)).
-static void backward_tile(const void *params, twi_tile tile, int64_t first, int64_t first_line) {
+static void backward_tile(const void *params, const twi_tile *tile, int64_t first,
+                          int64_t first_line) {
   const twi_run *run = params;
   const twi_softmax *state = TWI_STATE_OF(run, twi_softmax);
   const real *y = (const real *)run->inputs[OUTPUT].data + first, scale = (real)state->scale;
@@ -93,20 +149,20 @@ static void backward_tile(const void *params, twi_tile tile, int64_t first, int6
   real *grad = (real *)run->outputs[0].data + first;
   const real *head = has_limits(run) ? hide(run, grad, given, tile, first, first_line, 0) : given;
   const bool is_log = state->is_log;
+  const int64_t ahead = next_tile(tile);
   per_line sums;
   if (is_log) {
-    FOR_REAL(twi_reduce_lines)(TWI_REDUCE_SUM, &sums, head, &tile);
+    FOR_REAL(twi_reduce_lines)(TWI_REDUCE_SUM, &sums, head, tile);
   } else {
     REDUCE_LINES(TWI_REDUCE_SUM, 1, &sums, at, tile, term[0] = load_at(head, at) * load_at(y, at));
   }
   FOR_EACH_VECTOR(at, tile, {
-    fetch_next_tile(y, tile, at);
-    fetch_next_tile(given, tile, at);
-    fetch_next_tile(grad, tile, at);
+    fetch_ahead(y, at, ahead);
+    fetch_ahead(given, at, ahead);
+    fetch_ahead(grad, at, ahead);
     const vreal result = load_at(y, at), slope = load_at(head, at), sum = of_line(&sums, at);
     store_at(grad, at,
-             (is_log ? v_fma(-twi_exp_nonpositive(result), sum, slope) : result * (slope - sum)) *
-                 scale);
+             (is_log ? v_fma(-scaled_exp(result, 1), sum, slope) : result * (slope - sum)) * scale);
   });
   if (has_limits(run)) hide(run, grad, grad, tile, first, first_line, 0);
 }
@@ -118,7 +174,7 @@ TWI_INLINE tw_status run_tiles(twi_run *run, tile_task *task) {
     whole_mask.dtype = TW_BOOL;
     TWI_TRY(twi_copy_or_clear(run, &whole_mask, &run->inputs[LIMIT]));
   }
-  return for_each_tile(&run->team, TWI_STATE_OF(run, twi_softmax)->lines, task, run);
+  return FOR_REAL(twi_for_each_tile)(&run->team, &TWI_STATE_OF(run, twi_softmax)->lines, task, run);
 }
 
 tw_status FOR_REAL(twi_cpu_softmax)(twi_run *run) { return run_tiles(run, forward_tile); }
