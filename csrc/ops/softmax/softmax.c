@@ -63,7 +63,8 @@ static tw_status take_mask(twi_call *call) {
 // Kernels compute in float32, unless that would lose some of the data, the result or the scale.
 static tw_dtype working_dtype(tw_dtype data, tw_dtype result, double scale) {
   const bool is_wide = data != TW_FLOAT32 && twi_dtype_size(data) > 2;
-  const bool is_extreme = fabs(scale) < 1e-30 || fabs(scale) > 1e30;
+  const bool is_extreme =
+      fabs(scale) < 1e-5 || fabs(scale) > 1e6;  // the CPU's kernel takes its fifth power
   return is_wide || result == TW_FLOAT64 || is_extreme ? TW_FLOAT64 : TW_FLOAT32;
 }
 

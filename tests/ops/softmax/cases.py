@@ -111,6 +111,8 @@ def repeated(line, axis, dtype):
         ([inf, nan], {"length": [0] * 3}, [0, 0]),
         ([1000, 1001, -5], {"length": [2] * 3, "temperature": -1}, [HIGH, LOW, 0]),
         ([3e38, 2e38], {"temperature": 0.01}, [1, 0]),
+        ([0, 2**16, -inf], {"temperature": 2**16}, [LOW, HIGH, 0]),
+        ([0, 2**-19, -1], {"temperature": 2**-19}, [LOW, HIGH, 0]),
         ([1, 2, 2], {"temperature": 1e-50}, [0, 0.5, 0.5]),
         ([1, 2, -inf], {"temperature": 1e50}, [0.5, 0.5, 0]),
     ],

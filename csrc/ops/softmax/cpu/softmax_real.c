@@ -54,29 +54,40 @@ static real *hide(const twi_run *run, real *target, const real *source, const tw
   return target;
 }
 
-// exp(x * scale) for x <= 0 and scale > 0. In float32 it takes two thirds of the steps of
-// twi_exp_nonpositive, for an error that grows with x, but less than that of x itself: x is a
-// rounded difference.
-TWI_INLINE vreal scaled_exp(vreal x, real scale) {
-#if REAL_BITS == 32
-  // (2^f - 1) / f for |f| <= 1/2, and 2^f in units of 1 / HEADROOM, so that a power is never
-  // subnormal.
-  const real unit = (real)(1 / HEADROOM), rate = scale * 1.44269504f;
-  const real series[] = {unit,
-                         0.693147004f * unit,
-                         0.240222424f * unit,
-                         0.0555073358f * unit,
-                         0.00967151299f * unit,
-                         0.00132647273f * unit};
-  enum { BIAS = EXPONENT_BIAS + HEADROOM_BITS };
-  x = v_max(v_splat(-BIAS / rate), x);
-  const vreal rounder = v_constant(ROUNDER + BIAS), rounded = v_fma(x, v_splat(rate), rounder);
-  const vreal fraction = v_fma(x, v_splat(rate), rounder - rounded);
-  return twi_polynomial(fraction, series, TWI_COUNT(series)) * twi_power_of_two(v_bits(rounded));
-#else
-  return twi_exp_nonpositive(x * scale);
-#endif
+// exp(x * scale), for x <= 0 and scale > 0.
+#if REAL_BITS == 32 && \
+    (defined(TWI_SIMD_AVX512) || defined(TWI_SIMD_AVX2) || defined(TWI_SIMD_NEON))
+// Softmax is bound by this, which takes 9 multiplications and comparisons where the other form
+// takes
+// 13. It is within 4e-7 if the scale is 1, and needs a fused multiply-add. The constants hold the
+// scale, whose range binding limits.
+typedef struct exponential {
+  real rate, step, series[6];
+} exponential;
+
+TWI_INLINE exponential exponential_for(double scale) {
+  const real s = (real)scale, square = s * s, unit = (real)(1 / HEADROOM);
+  return (exponential){(real)(M_LOG2E * scale),
+                       (real)(M_LN2 / scale),
+                       {unit, 0.999999745f * unit * s, 0.499991502f * unit * square,
+                        0.166676357f * unit * s * square, 0.0418979308f * unit * square * square,
+                        0.00829031478f * unit * s * square * square}};
 }
+
+// At the clamp the power is exactly zero.
+TWI_INLINE vreal scaled_exp(const exponential *of, vreal x) {
+  enum { BIAS = EXPONENT_BIAS + HEADROOM_BITS };
+  x = v_max(v_splat(-BIAS * of->step), x);
+  const vreal rounder = v_constant(ROUNDER + BIAS), rounded = v_fma(x, v_splat(of->rate), rounder);
+  const vreal rest = v_fma(rounder - rounded, v_splat(of->step), x);
+  return twi_polynomial(rest, of->series, TWI_COUNT(of->series)) *
+         twi_power_of_two(v_bits(rounded));
+}
+#else
+typedef real exponential;
+TWI_INLINE exponential exponential_for(double scale) { return (real)scale; }
+TWI_INLINE vreal scaled_exp(const exponential *of, vreal x) { return twi_exp_nonpositive(x * *of); }
+#endif
 
 // A tile's elements, laid out as in the data or else with each row padded to whole vectors.
 typedef struct held {
@@ -108,6 +119,7 @@ static void forward_tile(const void *params, const twi_tile *tile, int64_t first
   real *y = (real *)run->outputs[0].data + first;
   const bool is_log = state->is_log;
   const int64_t ahead = next_tile(tile);
+  const exponential power = exponential_for(fabs(state->scale));
   per_line peaks, sums, *factors = &peaks, *addends = &sums;
   if (state->scale < 0) {
     FOR_EACH_LINE_VECTOR(i, tile)
@@ -127,7 +139,7 @@ static void forward_tile(const void *params, const twi_tile *tile, int64_t first
     fetch_ahead(data, at, ahead);
     fetch_ahead(y, at, ahead);
     const vreal below_peak = load_at(x, at) - of_line(&peaks, at);
-    term[0] = scaled_exp(below_peak, scale);
+    term[0] = scaled_exp(&power, below_peak);
     store_at(powers.data, place_of(powers, at), is_log ? below_peak : term[0]);
   });
   FOR_EACH_LINE_VECTOR(i, tile) {
@@ -150,6 +162,7 @@ static void backward_tile(const void *params, const twi_tile *tile, int64_t firs
   const real *head = has_limits(run) ? hide(run, grad, given, tile, first, first_line, 0) : given;
   const bool is_log = state->is_log;
   const int64_t ahead = next_tile(tile);
+  const exponential power = exponential_for(1);
   per_line sums;
   if (is_log) {
     FOR_REAL(twi_reduce_lines)(TWI_REDUCE_SUM, &sums, head, tile);
@@ -161,8 +174,9 @@ static void backward_tile(const void *params, const twi_tile *tile, int64_t firs
     fetch_ahead(given, at, ahead);
     fetch_ahead(grad, at, ahead);
     const vreal result = load_at(y, at), slope = load_at(head, at), sum = of_line(&sums, at);
-    store_at(grad, at,
-             (is_log ? v_fma(-scaled_exp(result, 1), sum, slope) : result * (slope - sum)) * scale);
+    store_at(
+        grad, at,
+        (is_log ? v_fma(-scaled_exp(&power, result), sum, slope) : result * (slope - sum)) * scale);
   });
   if (has_limits(run)) hide(run, grad, grad, tile, first, first_line, 0);
 }
