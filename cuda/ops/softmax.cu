@@ -35,11 +35,18 @@ TWI_DEVICE real exponent(const Element<N> &x, real scale) {
   return (Score<real>{scale}(x)-x.template as<real>(PEAK)) * twi_fabs(scale);
 }
 
+// The logarithm needs the sum less 1. For that the peaks' ones are counted first, so that they do
+// not round the other terms away.
+enum class Terms { kAll, kPeaksLessOne, kOthers };
+
 template <typename real>
 struct Exponential {
   real scale;
+  Terms terms;
   __device__ real operator()(const Element<5> &x) const {
-    return twi_exp_nonpositive(exponent(x, scale));
+    const real power = exponent(x, scale);
+    if (terms == Terms::kPeaksLessOne) return (power == 0) - !x.index(POSITION);
+    return terms == Terms::kOthers && power == 0 ? 0 : twi_exp_nonpositive(power);
   }
 };
 
@@ -50,7 +57,7 @@ struct Share {
   __device__ real operator()(const Element<6> &x) const {
     if (!takes_part(x)) return is_log ? -INFINITY : 0;
     const real power = exponent(x, scale), sum = x.as<real>(SUM);
-    return is_log ? power - twi_log(sum) : twi_exp_nonpositive(power) / sum;
+    return is_log ? power - log1p(sum) : twi_exp_nonpositive(power) / sum;
   }
 };
 
@@ -99,8 +106,12 @@ void launch(Run &run, const Job &job, bool is_backward) {
   if (!is_backward) {
     const twi_array x = lines.whole(job.inputs[DATA]), peaks = lines.take_per_line<real>(run);
     reduce(run, TWI_REDUCE_MAX, Score<real>{scale}, {peaks, x, bounds, positions}, TW_REQ_WRITE);
-    reduce(run, TWI_REDUCE_SUM, Exponential<real>{scale}, {sums, x, bounds, positions, peaks},
-           TW_REQ_WRITE);
+    const auto add_up = [&](Terms terms, int32_t req) {
+      reduce(run, TWI_REDUCE_SUM, Exponential<real>{scale, terms},
+             {sums, x, bounds, positions, peaks}, req);
+    };
+    add_up(state.is_log ? Terms::kPeaksLessOne : Terms::kAll, TW_REQ_WRITE);
+    if (state.is_log) add_up(Terms::kOthers, TW_REQ_ADD);
     return map(run, Share<real>{scale, state.is_log}, {target, x, bounds, positions, peaks, sums},
                job.req);
   }

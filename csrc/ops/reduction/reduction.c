@@ -70,6 +70,11 @@ static bool suits_tiles(twi_lines lines) {
          (lines.length * lines.inner <= 65536 && (lines.inner == 1 || lines.inner >= 8));
 }
 
+static bool are_short(twi_lines lines) {
+  if (lines.inner > 1) return lines.length <= 32 && lines.inner <= 32;
+  return lines.length <= 4 || lines.outer * lines.length <= 16;
+}
+
 static tw_status infer_reduction(twi_call *call, twi_reduction how, const tw_ints *axes,
                                  bool keepdims, tw_dtype dtype) {
   TWI_TRY(add_result(call, how, axes, keepdims, dtype));
@@ -80,7 +85,9 @@ static tw_status infer_reduction(twi_call *call, twi_reduction how, const tw_int
     twi_take_as(call, 0, dtype);
   state->by_lines &=
       a->count && a->dtype == dtype && dtype == twi_computed_in(dtype) && suits_tiles(state->lines);
-  if (state->by_lines && !twi_is_on_gpu(call)) read_in_place(call, state);
+  state->is_short = state->by_lines && (how == TWI_REDUCE_SUM || how == TWI_REDUCE_MEAN) &&
+                    are_short(state->lines);
+  if (state->by_lines && !state->is_short && !twi_is_on_gpu(call)) read_in_place(call, state);
   if (!twi_is_float(dtype)) call->strided_inputs = 1;  // the order of integers does not matter
   return TW_OK;
 }

@@ -8,6 +8,7 @@ typedef struct twi_reducing {
   twi_reduction how;
   // Whether the CPU takes the input as `lines`, a tile at a time, and not by twi_cpu_reduce.
   bool by_lines;
+  bool is_short;    // whether they are sums or means that are quicker by a plain loop
   twi_lines lines;  // if the reduced axes are neighbours
   // If the input has strides, those of the lines' `outer` and `length`. That of `inner` is 1.
   int64_t outer_stride, length_stride;

@@ -93,6 +93,13 @@ def test_each_term_is_converted_to_dtype(reduce, dtype):
             assert_as_numpy(reduce, name, a, axis=1, dtype=dtype)
 
 
+def test_short_axes(reduce, isa):
+    for shape in [(1, 13), (2, 7), (41, 2), (41, 3), (8200, 4), (3, 5, 3), (2, 32, 19)]:
+        a = values(shape, "int8").astype("float32")
+        assert_as_numpy(reduce, "sum", a, axis=1)
+        assert_as_numpy(reduce, "mean", a.astype(float), axis=1)
+
+
 def test_no_axes_and_empty_axes(reduce):
     for name in (*TOTALS, *EXTREMES):
         assert_as_numpy(reduce, name, values((3, 700), "float32"), axis=())

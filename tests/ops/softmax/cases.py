@@ -139,6 +139,7 @@ def test_logarithms_far_from_zero(npx, isa, axis):
         ([1e8, 1e8], numpy.log([0.5, 0.5])),
         ([-30000, -29999, -inf], [numpy.log(LOW), numpy.log(HIGH), -inf]),
         ([0, -1000], [0, -1000]),
+        ([-18, 0, -18], [-18, -2 * numpy.exp(-18), -18]),
         ([1, nan], [nan, nan]),
     ]:
         result = npx.log_softmax(repeated(line, axis, "float32"), axis)

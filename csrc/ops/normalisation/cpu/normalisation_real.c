@@ -225,12 +225,15 @@ static tw_status for_each_group(twi_run *run, bool is_summed,
                                 void task(const twi_run *run, const channels *group)) {
   const twi_lines lines = TWI_STATE_OF(run, twi_norm)->lines;
   const int64_t outer = twi_max(lines.outer, 1), inner = twi_max(lines.inner, 1);
-  batch_job job = {run, task, twi_min(lines.length, TWI_BLOCK), 0, outer};
-  if (lines.inner != 1)
-    job.width = twi_min(twi_max(LINES_CHUNK / inner / (is_summed ? outer : 1), 1), MOST_ROWS);
-  if (lines.inner != 1) job.width = twi_max(job.width, lines_per_tile((twi_lines){1, inner, 1}));
-  if (lines.inner == 1 && is_summed)
+  batch_job job = {run, task, TWI_BLOCK, 0, outer};
+  if (lines.inner != 1) {
+    // Wide groups read memory in long runs, and narrow ones stay in the cache between passes.
+    const int64_t elements = twi_max(LINES_CHUNK / (is_summed ? outer : 1), ROW_TILE);
+    job.width = twi_min(twi_max(elements / inner, 1), MOST_ROWS);
+  } else if (is_summed) {
     job.width = lines_per_tile((twi_lines){1, outer, lines.length});
+  }
+  job.width = twi_min(job.width, lines.length);
   if (!is_summed) job.slab = twi_min(twi_max(LINES_CHUNK / (job.width * inner), 1), outer);
   job.groups = twi_ceil_div(lines.length, job.width);
   return twi_parallel_for(&run->team, job.groups * twi_ceil_div(outer, job.slab),

@@ -31,8 +31,52 @@ static void reduce_tile(const void *params, const twi_tile *tile, int64_t first,
   }
 }
 
+// With a constant length, the compiler takes a vector of rows at a time.
+TWI_INLINE void sum_rows(real *restrict y, const real *restrict x, int64_t rows, int64_t length,
+                         real divisor) {
+  for (int64_t row = 0; row < rows; row++) {
+    real sum = 0;
+    for (int64_t i = 0; i < length; i++) sum += x[row * length + i];
+    y[row] = sum / divisor;
+  }
+}
+
+// For these, a tile would take longer to set up than to sum.
+static void sum_short_lines(void *argument, int64_t begin, int64_t end, int32_t worker) {
+  (void)worker;
+  const twi_run *run = argument;
+  const twi_reducing *state = TWI_STATE_OF(run, twi_reducing);
+  const int64_t length = state->lines.length, inner = state->lines.inner, count = end - begin;
+  const real *x = (const real *)run->inputs[0].data + begin * length * inner;
+  real *y = (real *)run->outputs[0].data + begin * inner;
+  const real divisor = state->how == TWI_REDUCE_MEAN ? (real)length : 1;
+  if (inner == 1) {
+    switch (length) {
+      case 2: sum_rows(y, x, count, 2, divisor); break;
+      case 3: sum_rows(y, x, count, 3, divisor); break;
+      case 4: sum_rows(y, x, count, 4, divisor); break;
+      default: sum_rows(y, x, count, length, divisor);
+    }
+    return;
+  }
+  for (int64_t plane = 0; plane < count; plane++, x += length * inner, y += inner) {
+    for (int64_t column = 0; column < inner; column += LANES) {
+      const int64_t lanes = inner - column;
+      vreal even = {0},
+            odd = length % 2 ? load_up_to(x + (length - 1) * inner + column, lanes) : even;
+      for (int64_t row = 0; row + 1 < length; row += 2) {
+        even += load_up_to(x + row * inner + column, lanes);
+        odd += load_up_to(x + (row + 1) * inner + column, lanes);
+      }
+      store_up_to(y + column, divisor == 1 ? even + odd : (even + odd) / divisor, lanes);
+    }
+  }
+}
+
 tw_status FOR_REAL(twi_cpu_reduction)(twi_run *run) {
   const twi_reducing *state = TWI_STATE_OF(run, twi_reducing);
+  if (state->is_short)
+    return twi_parallel_for(&run->team, state->lines.outer, 8192, sum_short_lines, run);
   if (state->by_lines)
     return FOR_REAL(twi_for_each_tile)(&run->team, &state->lines, reduce_tile, run);
   const twi_array arrays[] = {twi_with_axes_kept(state, run->outputs[0], run->inputs[0].ndim),

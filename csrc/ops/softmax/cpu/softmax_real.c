@@ -1,6 +1,7 @@
 // Softmax and its gradient, each in a few passes over a tile of lines.
 #include "call/step.h"
 #include "cpu/lines.h"
+#include "math/functions.h"
 #include "ops/softmax/state.h"
 
 // Copies a tile, or leaves it in place, with `filler` for the elements past each line's length.
@@ -120,10 +121,12 @@ static void forward_tile(const void *params, const twi_tile *tile, int64_t first
   const bool is_log = state->is_log;
   const int64_t ahead = next_tile(tile);
   const exponential power = exponential_for(fabs(state->scale));
-  per_line peaks, sums, *factors = &peaks, *addends = &sums;
+  per_line peaks, sums[2], *factors = &peaks, *addends = sums;
   if (state->scale < 0) {
-    FOR_EACH_LINE_VECTOR(i, tile)
-    factors->vectors[i] = v_constant(-1), addends->vectors[i] = v_constant(0);
+    FOR_EACH_LINE_VECTOR(i, tile) {
+      factors->vectors[i] = v_constant(-1);
+      addends->vectors[i] = v_constant(0);
+    }
     write_linear(y, &(held){(real *)x, tile->stride, 0}, tile, factors, addends);
     x = y;
   }
@@ -135,16 +138,28 @@ static void forward_tile(const void *params, const twi_tile *tile, int64_t first
                                                                : (held){y, tile->stride, 0};
   // Subtracting each line's peak keeps the exponentials in range. A NaN shows in their sum.
   REDUCE_LINES(FOLD_PEAK, 1, &peaks, at, tile, term[0] = load_at(x, at));
-  REDUCE_LINES(TWI_REDUCE_SUM, 1, &sums, at, tile, {
-    fetch_ahead(data, at, ahead);
-    fetch_ahead(y, at, ahead);
-    const vreal below_peak = load_at(x, at) - of_line(&peaks, at);
-    term[0] = scaled_exp(&power, below_peak);
-    store_at(powers.data, place_of(powers, at), is_log ? below_peak : term[0]);
-  });
+  if (is_log) {
+    // The peaks' ones are counted apart, or they would round away a result that is near zero.
+    REDUCE_LINES(TWI_REDUCE_SUM, 2, sums, at, tile, {
+      fetch_ahead(data, at, ahead);
+      fetch_ahead(y, at, ahead);
+      const vreal below_peak = load_at(x, at) - of_line(&peaks, at);
+      term[0] = v_where(below_peak == 0, v_constant(0), scaled_exp(&power, below_peak));
+      term[1] = v_where(below_peak == 0, v_constant(1), v_constant(0));
+      store_at(powers.data, place_of(powers, at), below_peak);
+    });
+  } else {
+    REDUCE_LINES(TWI_REDUCE_SUM, 1, sums, at, tile, {
+      fetch_ahead(data, at, ahead);
+      fetch_ahead(y, at, ahead);
+      term[0] = scaled_exp(&power, load_at(x, at) - of_line(&peaks, at));
+      store_at(powers.data, place_of(powers, at), term[0]);
+    });
+  }
   FOR_EACH_LINE_VECTOR(i, tile) {
-    factors->vectors[i] = is_log ? v_splat(scale) : 1 / sums.vectors[i];
-    addends->vectors[i] = is_log ? -twi_log(sums.vectors[i]) : v_constant(0);
+    const vreal sum = sums[0].vectors[i];
+    factors->vectors[i] = is_log ? v_splat(scale) : 1 / sum;
+    addends->vectors[i] = is_log ? -twi_log1p(sum + (sums[1].vectors[i] - 1)) : v_constant(0);
   }
   write_linear(y, &(held){powers.data, powers.stride, powers.least_lanes}, tile, factors, addends);
   if (has_limits(run)) hide(run, y, y, tile, first, first_line, is_log ? -INFINITY : 0);
