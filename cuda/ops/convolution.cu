@@ -25,11 +25,10 @@ TWI_DEVICE int64_t take_digit(int64_t &number, int64_t count) {
 }
 
 // Where an element is, or -1 for a zero. One function for all factors keeps the kernels few.
-__device__ __attribute__((noinline)) int64_t locate(const twi_correlation &c, Factor factor,
-                                                    int64_t term, int64_t column) {
+TWI_DEVICE int64_t locate(const twi_correlation &c, Factor factor, int64_t term, int64_t column) {
   const bool is_weight = factor == Factor::kWeights || factor == Factor::kTransposedWeights;
   int64_t offset = 0;
-#pragma unroll 1
+#pragma unroll
   for (int i = 2; i >= 0; i--) {
     const twi_tap_axis &a = c.axes[i];
     const int64_t tap = factor == Factor::kTarget ? 0 : take_digit(term, a.taps);
@@ -64,11 +63,18 @@ struct Reader {
   bool has_taps_outside;
 
   template <typename T>
-  __device__ T operator()(const T *data, int64_t row, int64_t column) const {
+  __device__ __forceinline__ T read(const T *data, int64_t row, int64_t column) const {
     int64_t term = is_transposed ? column : row;
     if (has_taps_outside) term = term % c.channels * twi_count_taps(&c) + term / c.channels;
     const int64_t offset = locate(c, factor, term, is_transposed ? row : column);
     return offset < 0 ? T{0} : data[offset];
+  }
+
+  // Not inlined, since a tile would hold many copies.
+  template <typename T>
+  __device__ __attribute__((noinline)) T operator()(const T *data, int64_t row,
+                                                    int64_t column) const {
+    return read(data, row, column);
   }
 };
 
@@ -91,8 +97,8 @@ struct Term {
     const int64_t row = take_digit(item, p.rows);
     const twi_batch_offsets at = twi_locate_in_batch(all.batch, 2, item);
     const T bias = p.bias.data && !k ? *element<T>(p.bias, at.bias, row, column) : 0;
-    return fma(all.left(element<T>(p.left, at.left, 0, 0), row, k),
-               all.right(element<T>(p.right, at.right, 0, 0), k, column), bias);
+    return fma(all.left.read(element<T>(p.left, at.left, 0, 0), row, k),
+               all.right.read(element<T>(p.right, at.right, 0, 0), k, column), bias);
   }
 };
 
