@@ -8,11 +8,12 @@ import numpy
 
 from pkg._library.dtypes import to_dtype
 from pkg._recording import tensors
+from pkg._recording.creation import full_like
 from pkg._recording.elementwise import call_ufunc, copyto
 from pkg._recording.elementwise import where as choose
 from pkg._recording.errors import refusal
 from pkg._recording.graph import DType, emit
-from pkg._recording.operands import as_array, as_tensor, axes_of, axis_of, read, result
+from pkg._recording.operands import as_array, as_tensor, axes_of, axis_of, graph_of, read, result
 from pkg._recording.placeholder import LOWERINGS, Placeholder, lowers
 
 # The operator for each ufunc's `reduce`.
@@ -51,7 +52,7 @@ def _reduce(
         if type(where) is not Placeholder:  # NumPy came here for `out`
             given = {} if initial is None else {"initial": initial}
             return ufunc.reduce(a, axis, dtype, keepdims=keepdims, where=where, **given)
-        a = Placeholder(as_tensor(read(where).graph, a))
+        a = Placeholder(as_tensor(graph_of([where]), a))
     name, total_type = _REDUCERS[ufunc], _dtype_of(ufunc.reduce, a.dtype, _wanted(dtype))
     axes = [] if not a.ndim and axis in (0, -1) else axes_of(axis, a.ndim)
     start = ufunc.identity if initial is None else initial
@@ -65,7 +66,7 @@ def _reduce(
         a = choose(numpy.broadcast_to(where, a.shape), a, neutral)
     if is_empty:
         shape = [1 if i in axes else n for i, n in enumerate(a.shape) if keepdims or i not in axes]
-        return result(read(numpy.full_like(a, start, total_type, shape=shape)))
+        return result(read(full_like(a, start, total_type, shape=shape)))
     options = {"dtype": total_type.name} if name in ("_sum", "_prod") else {}
     total = result(emit(name, read(a), axis=axes, keepdims=bool(keepdims), **options))
     return total if initial is None else ufunc(total, as_array(initial).astype(total_type))
