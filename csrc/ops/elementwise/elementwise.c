@@ -68,27 +68,24 @@ static TWI_COLD tw_status refuse_shape(const twi_call *call, int32_t index) {
 
 // Stretches the output's shape by that of one more input.
 static bool stretch(tw_spec *spec, const twi_array *input) {
-  const int32_t gained = (int32_t)twi_max(input->ndim - spec->ndim, 0);
-  for (int32_t back = 1; back <= twi_min(spec->ndim, input->ndim); back++) {
-    const int64_t size = spec->shape[spec->ndim - back], own = input->shape[input->ndim - back];
-    if (size != own && size != 1 && own != 1) return false;
+  const int32_t old_ndim = spec->ndim, ndim = old_ndim > input->ndim ? old_ndim : input->ndim;
+  int64_t shape[TW_MAX_NDIM];
+  for (int32_t axis = 0; axis < ndim; axis++) {
+    const int32_t old_axis = axis - (ndim - old_ndim), own_axis = axis - (ndim - input->ndim);
+    const int64_t old = old_axis < 0 ? 1 : spec->shape[old_axis];
+    const int64_t own = own_axis < 0 ? 1 : input->shape[own_axis];
+    if (old != own && old != 1 && own != 1) return false;
+    shape[axis] = old == 1 ? own : old;
   }
-  spec->ndim += gained;
-  for (int32_t axis = spec->ndim - 1, own = input->ndim - 1; own >= 0; axis--, own--) {
-    const int64_t size = axis < gained ? 1 : spec->shape[axis - gained];
-    spec->shape[axis] = size == 1 ? input->shape[own] : size;
-  }
+  twi_copy_sizes(spec->shape, shape, spec->ndim = ndim);
   return true;
 }
 
-static void choose_loop(twi_call *call, tw_dtype dtype) {
-  state *chosen = TWI_STATE(call, state);
-  const twi_function function = chosen->formula.function;
+static twi_map_fn *loop_for(twi_isa isa, twi_function function, tw_dtype dtype) {
+  if (dtype == TW_BOOL) return TWI_KERNEL(isa, twi_logic_loop)(function);
   const tw_dtype width = twi_dtype_size(dtype) == 8 ? TW_FLOAT64 : TW_FLOAT32;
-  chosen->loop = dtype == TW_BOOL
-                     ? TWI_KERNEL(call->team.isa, twi_logic_loop)(function, dtype)
-                     : TWI_REAL_KERNEL(call->team.isa, width, twi_vector_loop)(function, dtype);
-  if (!chosen->loop) chosen->loop = twi_integer_loop;
+  twi_map_fn *loop = TWI_REAL_KERNEL(isa, width, twi_vector_loop)(function, dtype);
+  return loop ? loop : twi_integer_loop;
 }
 
 TWI_INLINE bool is_logic(twi_function function) {
@@ -123,7 +120,7 @@ static __attribute__((noinline)) tw_status infer(twi_call *call, twi_function fu
     formula->dtypes[2] = b == TW_UINT64 ? b : TW_INT64;
     working = TW_UINT64;
   }
-  choose_loop(call, working);
+  TWI_STATE(call, state)->loop = loop_for(call->team.isa, function, working);
   return TW_OK;
 }
 
@@ -150,7 +147,9 @@ static tw_status check_exponents(twi_run *run) {
   return TWI_KERNEL(run->team.isa, twi_cpu_check_exponents)(run);
 }
 
-tw_status twi_run_map(twi_run *run) { return TWI_KERNEL(run->team.isa, twi_cpu_run_map)(run); }
+static tw_status run_map(twi_run *run) {
+  return TWI_KERNEL(run->team.isa, twi_cpu_elementwise)(run);
+}
 
 // ---- Declarations
 
@@ -173,7 +172,7 @@ static const twi_arg three[] = {OPERAND(condition, "True where it is not zero.")
       .infer = infer_##id,                                                            \
       .map = describe,                                                                \
       .check_data = (function) == TWI_FN_POWER ? check_exponents : NULL,              \
-      .cpu = twi_run_map,                                                             \
+      .cpu = run_map,                                                                 \
       .abilities = TWI_WRITES_ANY_STRIDES | TWI_ADDS | TWI_IN_PLACE,                  \
       .gpu = "elementwise",                                                           \
   }

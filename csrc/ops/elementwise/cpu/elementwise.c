@@ -4,7 +4,7 @@
 #include "cpu/reduce.h"
 #include "ops/elementwise/loops.h"
 
-tw_status TWI_ISA(twi_cpu_run_map)(twi_run *run) {
+tw_status TWI_ISA(twi_cpu_elementwise)(twi_run *run) {
   twi_map map;
   run->step->op->map(run->step, &map);
   twi_array arrays[TWI_MAX_OPERANDS];
@@ -34,8 +34,7 @@ tw_status TWI_ISA(twi_cpu_check_exponents)(twi_run *run) {
   }
 TWI_LOGIC(DEFINE_LOOP)
 
-twi_map_fn *TWI_ISA(twi_logic_loop)(twi_function function, tw_dtype dtype) {
-  (void)dtype;
+twi_map_fn *TWI_ISA(twi_logic_loop)(twi_function function) {
 #define CASE(function, ...) TWI_FUNCTION_CASE(function, , logic_##function)
   switch (function) {
     TWI_LOGIC(CASE)
