@@ -23,6 +23,12 @@ static tw_status merge_axes(twi_call *call, const int64_t *before, twi_padding *
       padding->axes[padding->rank++] = axis;
     }
   }
+  for (int end = 0; padding->rank && end < 2; end++) {
+    const twi_padded_axis row = padding->axes[0];
+    const int64_t start = end ? row.before + row.length : 0, stop = end ? row.padded : row.before;
+    padding->ends[end] = twi_pad_run_at(row, padding->mode, start);
+    padding->ends[end].count = twi_min(padding->ends[end].count, stop - start);
+  }
   return TW_OK;
 }
 

@@ -4,24 +4,25 @@
 #include "base/array.h"
 
 // Each axis of a twi_padding but a lone one at least doubles the result, so more cannot fit memory.
-enum { TWI_MOST_PADDED_AXES = 41 };
+enum { TWI_MOST_PADDED_AXES = 39 };
 
 typedef struct twi_padded_axis {
   int64_t length, before, padded;  // of the input, of the first pad, and of the result
 } twi_padded_axis;
 
-// Both arrays are dense, and made of units of `unit` elements, which no pad separates.
-typedef struct twi_padding {
-  int32_t mode, rank;
-  int64_t unit, rows;                          // a row is the result's axis 0
-  uint64_t value;                              // the bits of a constant pad
-  twi_padded_axis axes[TWI_MOST_PADDED_AXES];  // the innermost first
-} twi_padding;
-
 // `count` positions of the result repeat those of the input from `source` on, `step` apart.
 typedef struct twi_pad_run {
   int64_t source, step, count;
 } twi_pad_run;
+
+// Both arrays are dense, and made of units of `unit` elements, which no pad separates.
+typedef struct twi_padding {
+  int32_t mode, rank;
+  int64_t unit, rows;   // a row is the result's axis 0
+  uint64_t value;       // the bits of a constant pad
+  twi_pad_run ends[2];  // the first run of each pad of a row, or none if its count is 0
+  twi_padded_axis axes[TWI_MOST_PADDED_AXES];  // the innermost first
+} twi_padding;
 
 // The longest run that starts at `position` of the result, which it may outlast. In a constant pad
 // its source is -1.

@@ -17,7 +17,7 @@ def test_a_negative_index_wraps_and_a_bad_one_is_refused(npx, invoke):
     calls = {
         "embedding: data": lambda i, **to: npx.embedding([i], TABLE, **to),
         "pick: index": lambda i, **to: npx.pick(TABLE, [[i, i]], axis=0, keepdims=True, **to),
-        "_take: indices": lambda i, **to: invoke("_take", TABLE, [i], axis=0, **to),
+        "_take: indices": lambda i, **to: invoke("_take", TABLE, numpy.array([i]), axis=0, **to),
     }
     for subject, call in calls.items():
         assert call(-1).tolist() == [[4, 5]]
@@ -39,7 +39,7 @@ def test_float_indices_are_rounded_down_and_bools_refused(npx, invoke):
         with pytest.raises(TypeError, match="must hold numbers, got dtype bool"):
             call()
     with pytest.raises(TypeError, match="indices must hold integers"):
-        invoke("_take", TABLE, [1.0])
+        invoke("_take", TABLE, TABLE)
 
 
 @pytest.mark.cpu_only("the mirror copies the table")

@@ -70,9 +70,13 @@ TWI_INLINE void take_words_of(size_t bytes, const along_job *job, int64_t begin,
     const int64_t *values = twi_view_indices(buffer, job->indices, first, run);
     const char *source = job->table->data + row * job->steps[0];
     char *target = job->other->data + begin * (int64_t)bytes;
+#pragma GCC unroll 4
     for (int64_t i = 0; i < run; i++) {
-      const int64_t index = values[i] + (values[i] >> 63 & length);
-      if (TWI_UNLIKELY(!twi_index_in_range(index, length))) continue;
+      int64_t index = values[i];
+      if (TWI_UNLIKELY(!twi_index_in_range(index, length))) {
+        index = twi_wrap_index(index, length);
+        if (!twi_index_in_range(index, length)) continue;
+      }
       memcpy(target + i * (int64_t)bytes, source + index * step, bytes);
     }
     begin += run;

@@ -1,5 +1,6 @@
 // Padding: each row of the result is a few runs of one row of the input.
-#include "base/cast.h"
+#include <string.h>
+
 #include "call/step.h"
 #include "cpu/copy.h"
 #include "cpu/fill.h"
@@ -15,28 +16,52 @@ typedef struct pad_job {
   int64_t unit_bytes;
 } pad_job;
 
-TWI_INLINE void move_units(char *target, const char *source, twi_pad_run run, int64_t bytes) {
-  for (int64_t i = 0; i < run.count; i++)
-    memcpy(target + i * bytes, source + i * run.step * bytes, (size_t)bytes);
-}
-
-TWI_INLINE void write_run(const pad_job *job, char *target, char *row, twi_pad_run run) {
+static void write_long_run(const pad_job *job, char *target, char *row, const twi_pad_run *run) {
   const int64_t size = twi_dtype_size(job->dtype), bytes = job->unit_bytes;
-  if (run.source < 0) {
-    TWI_ISA(twi_fill_row)(target, job->padding->value, size, run.count * job->padding->unit, false);
+  if (run->source < 0) {
+    TWI_ISA(twi_fill_row)(target, job->padding->value, size, run->count * job->padding->unit,
+                          false);
     return;
   }
-  char *source = row + run.source * bytes;
-  if (run.step == 1) {
-    memcpy(target, source, (size_t)(run.count * bytes));
-  } else if (bytes == size && (size != 4 || run.count >= TWI_SHORT_ROW)) {
+  char *source = row + run->source * bytes;
+  if (run->step == 1) {
+    memcpy(target, source, (size_t)(run->count * bytes));
+  } else if (bytes == size) {
     TWI_ISA(twi_transfer_row)((twi_row){target, size, job->dtype},
-                              (twi_row){source, run.step * size, job->dtype}, run.count, TWI_STORE);
-  } else if (bytes == 4) {
-    move_units(target, source, run, 4);
+                              (twi_row){source, run->step * size, job->dtype}, run->count,
+                              TWI_STORE);
   } else {
-    move_units(target, source, run, bytes);
+    for (int64_t i = 0; i < run->count; i++)
+      memcpy(target + i * bytes, source + i * run->step * bytes, (size_t)bytes);
   }
+}
+
+// Most pads are a few floats.
+TWI_INLINE void write_run(const pad_job *job, char *target, char *row, const twi_pad_run *run) {
+  enum { FEW = 4 };
+  const twi_pad_run few = *run;
+  if (few.count > FEW || few.source < 0 || job->unit_bytes != 4) {
+    if (few.count) write_long_run(job, target, row, run);
+    return;
+  }
+  for (int64_t i = 0; i < FEW; i++) {
+    if (i < few.count) memcpy(target + 4 * i, row + 4 * (few.source + i * few.step), 4);
+  }
+}
+
+// Whether each pad of a row is one run.
+TWI_INLINE bool has_plain_rows(const twi_padding *padding) {
+  return padding->ends[0].count + padding->axes[0].length + padding->ends[1].count ==
+         padding->axes[0].padded;
+}
+
+TWI_INLINE void write_plain_row(const pad_job *job, char *target, char *row) {
+  const twi_pad_run *ends = job->padding->ends;
+  const int64_t before = ends[0].count * job->unit_bytes;
+  const int64_t bytes = job->padding->axes[0].length * job->unit_bytes;
+  write_run(job, target, row, &ends[0]);
+  write_run(job, target + before + bytes, row, &ends[1]);
+  memcpy(target + before, row, (size_t)bytes);
 }
 
 // The input's row that a row of the result repeats, or NULL if it is all a constant pad.
@@ -64,10 +89,16 @@ static void pad_units(void *argument, int64_t begin, int64_t end, int32_t worker
   }
   for (int64_t at = positions[0]; begin < end; at = 0) {
     char *row = find_row(&job, positions);
-    for (const int64_t stop = twi_min(along.padded, at + end - begin); at < stop;) {
+    const int64_t stop = twi_min(along.padded, at + end - begin);
+    if (row && stop - at == along.padded && has_plain_rows(padding)) {
+      write_plain_row(&job, job.target + begin * job.unit_bytes, row);
+      at = stop;
+      begin += stop;
+    }
+    while (at < stop) {
       twi_pad_run run = row ? twi_pad_run_at(along, padding->mode, at) : (twi_pad_run){-1, 0, stop};
       run.count = twi_min(run.count, stop - at);
-      write_run(&job, job.target + begin * job.unit_bytes, row, run);
+      write_long_run(&job, job.target + begin * job.unit_bytes, row, &run);
       at += run.count;
       begin += run.count;
     }
@@ -85,6 +116,10 @@ tw_status TWI_ISA(twi_cpu_pad)(twi_run *run) {
                  padding->unit * twi_dtype_size(input->dtype)};
   const int64_t units = padding->rows * padding->axes[0].padded;
   const bool is_small = twi_array_bytes(output) <= TWI_CHUNK_BYTES;
+  if (is_small && padding->rank == 1 && has_plain_rows(padding)) {
+    write_plain_row(&job, job.target, job.source);
+    return TW_OK;
+  }
   return twi_parallel_for(&run->team, units,
                           is_small ? units : TWI_CHUNK_BYTES / job.unit_bytes + 1, pad_units, &job);
 }
