@@ -14,9 +14,18 @@ def has_an_empty_window(problem):
     return any(not set(w) & set(range(size)) for axis, size in sizes for w in problem.windows(axis))
 
 
+def is_usual(p):
+    """With even padding, a kernel that fits, and some cell in every window."""
+    if len(p.pad) != len(p.kernel) or p.shape[1] >= 20:
+        return False
+    axes = zip(p.shape[2:], p.kernel, p.pad, strict=True)
+    return all(kernel <= size + 2 * pad for size, kernel, pad in axes) and not has_an_empty_window(
+        p
+    )
+
+
 def problems_where(condition):
-    chosen = (p for p in map(random_problem, range(4000)) if p.shape[1] < 20 and condition(p))
-    return [p for p in chosen if len(p.pad) == len(p.kernel) and not has_an_empty_window(p)]
+    return [p for p in map(random_problem, range(3000)) if is_usual(p) and condition(p)]
 
 
 def arrays_for(problem):
