@@ -122,7 +122,13 @@ tw_status TWI_ISA(twi_cpu_map)(twi_team *team, const twi_map *map, const twi_arr
   twi_layout_sort(tiles, 0);
   twi_layout_merge(tiles, map->operands);
   twi_layout_pad(tiles, 2);
-  twi_axis_tile(&tiles->axes[0], map->operands, TWI_BLOCK, &job.sides[0]);
+  // Rows that need no buffer may be longer than one, and then make a tile each.
+  bool needs_buffer = job.mode != TWI_STORE;
+  for (int i = 0; i < map->operands; i++) {
+    needs_buffer |= arrays[i].dtype != map->dtypes[i] || !twi_is_aligned(&arrays[i]) ||
+                    tiles->axes[0].steps[i] != twi_dtype_size(map->dtypes[i]);
+  }
+  twi_axis_tile(&tiles->axes[0], map->operands, needs_buffer ? TWI_BLOCK : CHUNK, &job.sides[0]);
   twi_axis_tile(&tiles->axes[1], map->operands, TWI_BLOCK / job.sides[0].size, &job.sides[1]);
   const int64_t chunk = CHUNK / (job.sides[0].size * job.sides[1].size);
   return twi_parallel_for(team, twi_layout_count(tiles), chunk, map_tiles, &job);

@@ -184,6 +184,14 @@ def test_shapes_broadcast(invoke, shapes):
         assert_identical(invoke("_where", *map(numpy.asarray, arrays)), numpy.where(*arrays))
 
 
+@pytest.mark.cpu_only("about the CPU's tiles")
+@pytest.mark.parametrize("width", [300, 513, 40_000])
+def test_a_long_row_broadcasts(invoke, width):
+    x, row = random_array((3, width)), random_array(width, seed=1)
+    for other in (row, row[::-1], row.astype("float16"), x[:, :1]):
+        assert_identical(invoke("_subtract", x, other), x - other)
+
+
 def test_shapes_that_do_not_broadcast_are_named(invoke):
     with pytest.raises(ValueError, match=r"_add: x2 of shape \(2,\) .* with shape \(2, 3\)"):
         invoke("_add", numpy.ones((2, 3)), numpy.ones(2))
