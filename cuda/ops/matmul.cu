@@ -36,9 +36,10 @@ void multiply_stacks(Run &run, twi_stack left, twi_stack right, const twi_array 
   p.right.data = right.array->data;
   if (twi_is_float(result.dtype)) {
     const twi_matrix target = twi_row_major(result.data, p.columns);
-    return multiply(run, result.dtype,
-                    {p.rows, p.inner, p.columns, p.left, p.right, target, {}, req == TW_REQ_ADD},
-                    axes, p.ndim);
+    Product product = {p.rows, p.inner, p.columns, p.left, p.right, target};
+    product.adds = req == TW_REQ_ADD;
+    product.most_rows = p.rows_sharing;
+    return multiply(run, result.dtype, product, axes, p.ndim);
   }
   IntegerSum sum = {p, {}};
   for (int32_t axis = 0; axis < p.ndim; axis++) sum.axes[axis] = axes[axis];

@@ -42,7 +42,8 @@ void multiply(Run &run, tw_dtype dtype, const Product &p, const twi_batch_axis *
               int32_t ndim) {
   with_float(dtype, [&](auto zero) {
     using T = decltype(zero);
-    if (p.rows > kFewRows) return multiply_through<T>(run, ByStrides{}, ByStrides{}, p, axes, ndim);
+    if (twi_max(p.rows, p.most_rows) > kFewRows)
+      return multiply_through<T>(run, ByStrides{}, ByStrides{}, p, axes, ndim);
     for_each_batch<T>(p, axes, ndim, [&](const Batch &batch, int64_t items) {
       run.launch(multiply_dots<T>, run.warps_for(items * p.columns), batch, items * p.columns);
     });

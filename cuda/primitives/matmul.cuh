@@ -14,6 +14,9 @@ struct Product {
   twi_matrix bias = {};  // optional: for each column, for each row, or a whole matrix
   bool adds = false;     // all that to what the result holds
   twi_activation activation = TWI_IDENTITY;
+  // Few rows are summed in another order. Where strides decide how many of a batch's rows are in
+  // one product, this is the most that there could be.
+  int64_t most_rows = 0;
 };
 
 // Once for each index of the batch's `ndim` axes. For a factor that strides cannot describe, see

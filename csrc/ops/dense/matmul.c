@@ -238,7 +238,7 @@ static tw_status infer_backward(twi_call *call) {
     twi_add_output(call, dtype, inputs[input].ndim, inputs[input].shape);
   }
   if (!head->count) return TW_OK;
-  const int64_t rows = shape[ndim - 2], columns = shape[ndim - 1],
+  const int64_t rows = twi_size_from_end(head, 2), columns = twi_size_from_end(head, 1),
                 items = head->count / rows / columns,
                 inner = twi_inner_size((twi_stack){inputs, twi_is_flipped(call->params, LEFT)});
   const bool has_scratch = *TWI_STATE(call, bool) =

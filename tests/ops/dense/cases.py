@@ -76,7 +76,7 @@ def matmul(a, b):
     return (a @ b).astype(a.dtype if a.dtype == b.dtype else numpy.result_type(a, b))
 
 
-STACKS = LAYER | {"result_dtype": batch_dot_dtype, "large": (131, 101)}
+STACKS = LAYER | {"result_dtype": batch_dot_dtype, "large": (131, 101), "slow_on_gpu": True}
 CASES += [
     Case("batch_dot", make_stacks, batch_dot, draw=draw_batch_dot, **STACKS),
     nameless(

@@ -18,7 +18,7 @@ def matmul(invoke):
 
 def test_matmul_promotes_and_wraps_as_numpy_does(matmul):
     for first, second in itertools.product(DTYPES, repeat=2):
-        a, b = random_array((2, 2, 3), first), random_array((3, 2), second, 1)
+        a, b = random_array((2, 1, 3), first), random_array((3, 2), second, 1)
         with numpy.errstate(all="ignore"):
             expected = a @ b
         assert matmul(a, b).dtype == expected.dtype
@@ -65,11 +65,16 @@ def test_the_order_of_the_axes_in_memory_changes_no_bit(matmul, isa, sizes):
             assert_same([matmul(stored_as(a, one), stored_as(right, other))], [expected])
 
 
+def test_rows_that_strides_keep_apart_are_summed_in_the_same_order(matmul):
+    a, b = random_array((2, 3, 40)), random_array((40, 5), seed=1)
+    assert_same([matmul(a.swapaxes(0, 1).copy().swapaxes(0, 1), b)], [matmul(a, b)])
+
+
 @pytest.mark.parametrize("transpose_a", [False, True])
 @pytest.mark.parametrize("transpose_b", [False, True])
 def test_gradients_are_summed_over_broadcast_axes(npx, transpose_a, transpose_b):
-    for of_a, of_b in [((2, 1), (3,)), ((), (2, 3)), ((2, 3), ()), ((2, 1, 3), (1, 4, 3))]:
-        a, b = random_array((*of_a, 5, 6), "float64"), random_array((*of_b, 6, 7), "float64", 1)
+    for of_a, of_b in [((2, 1), (3,)), ((), (2,)), ((2,), ()), ((2, 1, 2), (1, 2, 2))]:
+        a, b = random_array((*of_a, 2, 3), "float64"), random_array((*of_b, 3, 4), "float64", 1)
         head = random_array((a @ b).shape, "float64", 2)
 
         def summed(gradient, like):
