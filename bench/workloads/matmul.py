@@ -48,7 +48,7 @@ def _dense(rows: int, features: int, units: int, label: str = "", more: str = ""
         f"fully_connected {rows}x{features}x{units} {label}".strip(),
         "npx.fully_connected(x, w)",
         f"x, w = random({rows}, {features}), random({units}, {features}) / {features}**0.5\n{more}",
-        {"torch": "F.linear(x, w)"} | ({} if label == "float16" else {"numpy": "x @ w.T"}),
+        {"torch": "F.linear(x, w)", **({} if label == "float16" else {"numpy": "x @ w.T"})},
         tolerance=1e-2 if label == "float16" else 1e-4,
     )
 
