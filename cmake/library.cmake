@@ -25,7 +25,12 @@ macro(add_isa name)
   endforeach()
 endmacro()
 
-add_isa(baseline)
+# Few processors run the baseline kernels, so they are built for size, which keeps the wheel small.
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+if(CMAKE_C_FLAGS_${build_type} MATCHES "-O3")
+  set(baseline_flags -Os)
+endif()
+add_isa(baseline ${baseline_flags})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_isa(neon -DTWI_USE_INTRINSICS)
 else()
