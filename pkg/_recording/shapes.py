@@ -25,7 +25,7 @@ from pkg._recording.operands import (
     view,
     view_or_copy,
 )
-from pkg._recording.placeholder import Placeholder, lowers, lowers_each
+from pkg._recording.placeholder import Form, Placeholder, lowers, lowers_each
 
 
 @lowers_each(numpy.shape, numpy.ndim, numpy.size, numpy.iscomplexobj, numpy.isrealobj)
@@ -43,7 +43,8 @@ def _result_type(*given: Any) -> Any:
 
 
 def _with_shape(a: Placeholder, shape: Shape) -> Placeholder:
-    old = a.shape
+    if not (old := a.shape) and not shape and a._form is Form.SCALAR:
+        return a
     old_bounds, new_bounds = ({1, *itertools.accumulate(s, operator.mul)} for s in (old, shape))
     if old_bounds - new_bounds:  # it merges axes
         return view_or_copy(a, tensors.reshaped(read(a), shape))
@@ -81,7 +82,8 @@ def _at_least(function: Function, *arys: Any) -> Any:
 def _permute_as(function: Function, a: Any, *args: Any, **kwargs: Any) -> Placeholder:
     # Each axis has its own number as its stride.
     probe = numpy.ndarray((1,) * a.ndim, "u1", bytes(1), 0, tuple(range(a.ndim)))
-    axes = function(probe, *args, **kwargs).strides
+    if not (axes := function(probe, *args, **kwargs).strides):
+        return _with_shape(a, ())
     back = sorted(range(a.ndim), key=axes.__getitem__)
     return view(a, lambda t: tensors.transposed(t, axes), lambda _, t: tensors.transposed(t, back))
 

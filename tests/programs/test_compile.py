@@ -311,6 +311,7 @@ y[1:, ::2] = x[0, :2]; y[0, -1] = 7; y[2] += y[0]; y[5:] = 0
 y[1:] = y[:-1]; y[:, 1:] += y[:, :-1]; y[::-1] = y
 y[[0, 2, 0]] = x[::-1]; y[Y > 0] = 4; y[:, [1, 3]] *= 2; y[y < 0] = x.sum()
 s = y[0, 0]; t = y.sum(); u = t; y += 1; t += 1; y = np.stack([s, t, u])
+s = y.max().T; t = s.reshape(()); u = t; t += 1; s += 2; y = np.stack([s, t, u])
 z = y[0, 0, ...]; z += 5; c = y[[0, 1]]; c += 1; c = y.copy(); c.fill(0); c = copy.deepcopy(y); \
 c -= 1
 a, b = np.split(y, 2, 1); a[...] = b; np.negative(b, out=b); np.add(b, 1, out=b, where=x[:, :2] > 0)
