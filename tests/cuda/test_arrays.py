@@ -11,14 +11,21 @@ import pytest
 import pkg
 from pkg import DeviceArray
 from pkg._library.table import OPS
-from tests.helpers import LAYOUTS, assert_identical, random_array
+from tests.helpers import LAYOUTS, ROOT, assert_identical, random_array
 from tests.ops.rnn import rnn_reference
+from tests.package.test_docs import examples
 
 X = random_array((4, 6, 2))
 
 
 def gpu(array, device="cuda"):
     return pkg.npx.copy(array, device=device)
+
+
+def test_the_manuals_example(capsys):
+    [example] = examples(ROOT / "docs" / "gpu.md")
+    exec(example, {})
+    assert 1.3 < float(capsys.readouterr().out) < 1.6  # the largest of nine normals averages 1.49
 
 
 def test_attributes(np, npx):

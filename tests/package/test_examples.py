@@ -1,15 +1,12 @@
-import re
-import runpy
+"""The scripts in examples/ that need only Twinops."""
 
-import pytest
+import runpy
 
 from tests.helpers import ROOT
 
-pytestmark = pytest.mark.cpu_only("the examples import the package for themselves")
-
 
 def run_example(name, capsys):
-    runpy.run_path(str(ROOT / "examples" / name))
+    runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
     return capsys.readouterr().out
 
 
@@ -23,7 +20,6 @@ def test_the_character_model_learns(capsys):
     assert losses[-1] < 0.5
 
 
-def test_the_page_runs():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "rnn.md").read_text(), re.S)
-    assert blocks
-    exec("\n".join(blocks), {})
+def test_the_classifier_is_right_on_new_images(capsys):
+    accuracy = run_example("conv_classifier.py", capsys).split()[-1]
+    assert float(accuracy.removesuffix("%")) > 90
