@@ -167,15 +167,18 @@ static tw_status infer_pick(twi_call *call) {
   TWI_TRY(refuse_bools(call, INDICES));
   TWI_TRY(twi_resolve_axis(call->op->name, p->axis, data->ndim, &axis));
   int64_t kept[TW_MAX_NDIM], dropped[TW_MAX_NDIM];
-  for (int32_t i = 0; i < data->ndim; i++) kept[i] = i == axis ? 1 : data->shape[i];
-  for (int32_t i = 0; i < data->ndim - 1; i++) dropped[i] = data->shape[i + (i >= axis)];
-  const bool has_axis = index->ndim == data->ndim;
-  TWI_TRY(twi_check_shape(call, INDICES, has_axis ? kept : dropped, data->ndim - !has_axis));
+  const int32_t others = data->ndim - 1;
+  if ((uint32_t)others >= TW_MAX_NDIM) __builtin_unreachable();  // tells the analyser
+  for (int32_t i = 0; i <= others; i++) kept[i] = i == axis ? 1 : data->shape[i];
+  for (int32_t i = 0; i < others; i++) dropped[i] = data->shape[i + (i >= axis)];
+  TWI_TRY(index->ndim > others ? twi_check_shape(call, INDICES, kept, others + 1)
+                               : twi_check_shape(call, INDICES, dropped, others));
   TWI_TRY(describe_indexed(call, TABLE, INDICES, axis, 1));
   twi_along *along = TWI_STATE(call, twi_along);
   along->mode = p->mode;
   if (p->mode != TW_PICK_RAISE) along->indexing.sizes[0] = INT64_MAX;
-  twi_add_output(call, data->dtype, data->ndim - !p->keepdims, p->keepdims ? kept : dropped);
+  twi_add_output(call, data->dtype, p->keepdims ? others + 1 : others,
+                 p->keepdims ? kept : dropped);
   return TW_OK;
 }
 

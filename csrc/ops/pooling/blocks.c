@@ -43,17 +43,18 @@ typedef struct block_job {
 static void copy_planes(twi_team *team, char *target, const twi_array *data, twi_span planes) {
   const int64_t channels = data->shape[1], size = twi_dtype_size(data->dtype);
   int64_t shape[5], strides[5];
+  if ((uint32_t)data->ndim > 5) __builtin_unreachable();  // tells the analyser
   twi_copy_sizes(shape, data->shape, data->ndim);
   twi_array_strides(data, strides);
+  twi_array source = *data;
   for (int64_t plane = planes.begin; plane < planes.end; plane += shape[0] * shape[1]) {
     const int64_t image = plane / channels, channel = plane % channels;
     shape[1] = twi_min(channels - channel, planes.end - plane);
     shape[0] = shape[1] == channels ? (planes.end - plane) / channels : 1;
-    twi_array source = *data;
-    source.data += (image * strides[0] + channel * strides[1]) * size;
+    source.data = data->data + (image * strides[0] + channel * strides[1]) * size;
     source.shape = shape;
     source.strides = strides;
-    twi_count_elements(shape, data->ndim, data->dtype, &source.count);
+    source.count = data->count / (data->shape[0] * channels) * shape[0] * shape[1];
     twi_array_simplify(&source);
     twi_array copy = source;
     copy.data = target;

@@ -7,6 +7,7 @@ TWI_DECLARE_KERNEL(twi_kernel, twi_cpu_pad);
 // Neighbouring axes with no pads become one, and the innermost of those the unit.
 static tw_status merge_axes(twi_call *call, const int64_t *before, twi_padding *padding) {
   const twi_array *input = &call->inputs[0];
+  if ((uint32_t)input->ndim > TW_MAX_NDIM) __builtin_unreachable();  // tells the analyser
   padding->rank = 0;
   padding->unit = padding->rows = 1;
   for (int32_t i = input->ndim - 1; i >= 0; i--) {
@@ -15,7 +16,7 @@ static tw_status merge_axes(twi_call *call, const int64_t *before, twi_padding *
     if (inner) padding->rows *= axis.padded;
     if (axis.length == axis.padded && !inner) {
       padding->unit *= axis.length;
-    } else if (axis.length == axis.padded && inner->length == inner->padded) {
+    } else if (axis.length == axis.padded && inner && inner->length == inner->padded) {
       inner->padded = inner->length *= axis.length;
     } else if (axis.length != 1 || axis.padded != 1) {
       if (padding->rank == TWI_MOST_PADDED_AXES)

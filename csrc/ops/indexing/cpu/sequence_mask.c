@@ -30,8 +30,7 @@ TWI_INLINE int64_t run_end(const mask_job *job, int64_t row, int64_t at, int64_t
     return *keeps && length < (double)stop ? twi_max((int64_t)length, at + 1) : stop;
   }
   *keeps = (double)row < job->lengths[at];
-  while (++at < stop && ((double)row < job->lengths[at]) == *keeps) {
-  }
+  for (at++; at < stop && ((double)row < job->lengths[at]) == *keeps;) at++;
   return at;
 }
 
