@@ -13,12 +13,13 @@ TWI_INLINE int64_t longest_run(twi_reduction how) {
   return is_exact ? INT64_MAX : FOLD_CHAINS * FOLD_DEPTH * LANES;
 }
 
-// A maximum that may pass over a NaN, and takes a third of the steps.
-#define FOLD_PEAK ((twi_reduction)(TWI_REDUCE_MIN + 1))
+// A maximum that may pass over a NaN, and takes a third of the steps. Where `how` is an int, it is
+// this or a twi_reduction.
+#define FOLD_PEAK (TWI_REDUCE_MIN + 1)
 
-TWI_INLINE vreal v_combine(twi_reduction how, vreal a, vreal b) {
-  if (how == FOLD_PEAK) return v_max(b, a);
+TWI_INLINE vreal v_combine(int how, vreal a, vreal b) {
   switch (how) {
+    case FOLD_PEAK: return v_max(b, a);
     case TWI_REDUCE_PRODUCT: return a * b;
     case TWI_REDUCE_MAX: return v_max_or_nan(a, b);
     case TWI_REDUCE_MIN: return v_where(a != a, a, v_min(a, b));
@@ -26,7 +27,7 @@ TWI_INLINE vreal v_combine(twi_reduction how, vreal a, vreal b) {
   }
 }
 
-TWI_INLINE vreal v_empty_total(twi_reduction how) {
+TWI_INLINE vreal v_empty_total(int how) {
   return v_constant(twi_empty_total(how == FOLD_PEAK ? TWI_REDUCE_MAX : how, REAL_DTYPE).real);
 }
 

@@ -158,13 +158,13 @@ TWI_INLINE void store_lines(real *target, const twi_tile *tile, int64_t vector, 
 typedef double vwide __attribute__((vector_size(LANES * sizeof(double))));
 
 // Element i of `results` combines the lanes of rows[i]. It writes whole vectors.
-void FOR_REAL(twi_fold_lanes)(twi_reduction how, vreal *results, const vreal *rows, int64_t count);
+void FOR_REAL(twi_fold_lanes)(int how, vreal *results, const vreal *rows, int64_t count);
 
 // Each lane sums up to this many terms at a time.
 enum { RUN_DEPTH = 16 };
 
 // Combines a vector of columns' `part`, which ends at row `end` of `rows`, with the earlier ones.
-TWI_INLINE void keep_part(twi_reduction how, vreal *result, vwide *total, vreal part, int64_t end,
+TWI_INLINE void keep_part(int how, vreal *result, vwide *total, vreal part, int64_t end,
                           int64_t rows) {
   if (how != TWI_REDUCE_SUM || rows <= 8 * RUN_DEPTH) {
     *result = end <= RUN_DEPTH ? part : v_combine(how, part, *result);
@@ -175,7 +175,7 @@ TWI_INLINE void keep_part(twi_reduction how, vreal *result, vwide *total, vreal 
   if (end == rows) *result = __builtin_convertvector(*total, vreal);
 }
 
-TWI_INLINE vreal only_terms(twi_reduction how, vreal v, place at) {
+TWI_INLINE vreal only_terms(int how, vreal v, place at) {
   if (!at.lines_are_rows || at.lanes >= LANES) return v;
   return v_where(v_iota_i32() < (int32_t)at.lanes * (REAL_BYTES / 4), v, v_empty_total(how));
 }

@@ -42,7 +42,7 @@ tw_status FOR_REAL(twi_for_each_tile)(twi_team *team, const twi_lines *lines, ti
 }
 
 // Both ways pair the lanes alike, so a row's result does not depend on the rows beside it.
-TWI_INLINE void fold_lanes(twi_reduction how, vreal *results, const vreal *rows, int64_t count) {
+TWI_INLINE void fold_lanes(int how, vreal *results, const vreal *rows, int64_t count) {
   if (count == 1) {
     vreal all = rows[0];
     UNROLLED for (int stage = 0; stage < __builtin_ctz(LANES); stage++) {
@@ -67,8 +67,8 @@ TWI_INLINE void fold_lanes(twi_reduction how, vreal *results, const vreal *rows,
   }
 }
 
-void FOR_REAL(twi_fold_lanes)(twi_reduction how, vreal *results, const vreal *rows, int64_t count) {
-  switch ((int)how) {
+void FOR_REAL(twi_fold_lanes)(int how, vreal *results, const vreal *rows, int64_t count) {
+  switch (how) {
     case FOLD_PEAK: fold_lanes(FOLD_PEAK, results, rows, count); break;
     case TWI_REDUCE_PRODUCT: fold_lanes(TWI_REDUCE_PRODUCT, results, rows, count); break;
     case TWI_REDUCE_MAX: fold_lanes(TWI_REDUCE_MAX, results, rows, count); break;

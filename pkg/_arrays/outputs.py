@@ -1,13 +1,15 @@
 """Writing to any `out`: subclasses, other libraries' arrays, odd byte orders."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy
 
 from pkg._arrays.convert import as_writable, is_readable, make_plain, native
 from pkg._arrays.device_array import DeviceArray, empty
 from pkg._arrays.foreign import mark_written
+
+_Result = TypeVar("_Result")
 
 
 def items_of(out: Any) -> list[Any]:
@@ -67,9 +69,9 @@ def write(
     subject: str,
     given: list[Any],
     reqs: list[str],
-    run: Callable[[tuple[Any, ...]], Any],
+    run: Callable[[tuple[Any, ...]], _Result],
     names: list[str] | None = None,
-) -> Any:
+) -> _Result:
     """Calls `run` with plain arrays in place of the `given` ones, and brings what it wrote back."""
     names = names or ["out"] * len(given)
     targets = [

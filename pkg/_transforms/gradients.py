@@ -161,6 +161,6 @@ def make_forward(call: Call, op: Op) -> Forward:
 
     def general(args: tuple[Any, ...], kwargs: Values) -> tuple[Any, Back]:
         values = slow_path.bind_arguments(op, args, kwargs)
-        return call_as(op.name, lambda: in_training(run_updating, op, values, run))
+        return call_as(op.name, lambda: in_training(lambda: run_updating(op, values, run)))
 
     return general if op.splits else _specialise(gradient, general)

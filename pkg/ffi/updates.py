@@ -4,12 +4,14 @@ In that mode the hot paths take only writable arrays for them, and leave the res
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 from pkg._arrays import outputs
 from pkg._arrays.convert import as_input
 from pkg._library.modes import TRAINING
 from pkg._library.table import Op, Values
+
+_Result = TypeVar("_Result")
 
 
 def updates_in_training(op: Op, values: Values) -> bool:
@@ -18,7 +20,7 @@ def updates_in_training(op: Op, values: Values) -> bool:
     return bool(op.updated) and not keeps_statistics
 
 
-def run_updating(op: Op, values: Values, run: Callable[[Values], Any]) -> Any:
+def run_updating(op: Op, values: Values, run: Callable[[Values], _Result]) -> _Result:
     """`run(values)`, with writable arrays for those inputs, whose changes reach the caller's."""
     names = [name for name in op.updated if values.get(name) is not None]
     if not names or not TRAINING.get():

@@ -101,6 +101,7 @@ def test_drawn_calls_equal_vjp(case, dtype):
         for result, array in zip(results, as_list(expected), strict=True):
             numpy.testing.assert_array_equal(result.detach().numpy(), array, strict=True)
         if leaves and results[0].is_floating_point():
+            results = [result for result in results if result.requires_grad]  # not topk's indices
             gradients = torch.autograd.grad(results, leaves, results)
             for name, gradient in zip(names, gradients, strict=True):
                 wanted = back(expected)[name].astype(keywords[name].dtype)

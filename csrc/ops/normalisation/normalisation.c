@@ -38,8 +38,8 @@ static tw_status take_inputs(twi_call *call, int32_t count, int64_t asked_axis, 
     found->ndim = 1;
     found->shape[0] = x->shape[axis];
   } else {
-    twi_copy_sizes(found->shape, x->shape, found->ndim = x->ndim);
-    found->shape[axis] = 1;
+    found->ndim = x->ndim;
+    for (int32_t i = 0; i < x->ndim; i++) found->shape[i] = i == axis ? 1 : x->shape[i];
   }
   return TW_OK;
 }

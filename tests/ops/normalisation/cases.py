@@ -85,9 +85,23 @@ OF_LAYER = LAYER | {"result_dtype": layer_dtype("data", "gamma")}
 OF_BATCH = LAYER | {"result_dtype": layer_dtype("x", "gamma")}
 CASES = [
     Case("layer_norm", layer(-1), layer_norm, draw=draw_layer, **OF_LAYER),
-    Case("layer_norm", layer(0, eps=0.5, output_mean_var=True), layer_norm, "axis=0", **OF_LAYER),
+    Case(
+        "layer_norm",
+        layer(0, eps=0.5, output_mean_var=True),
+        layer_norm,
+        "axis=0",
+        slow_on_gpu=True,
+        **OF_LAYER,
+    ),
     Case("batch_norm", batch(1, eps=0.5), batch_norm, draw=draw_batch, **OF_BATCH),
-    Case("batch_norm", batch(0, eps=0.5, output_mean_var=True), batch_norm, "axis=0", **OF_BATCH),
+    Case(
+        "batch_norm",
+        batch(0, eps=0.5, output_mean_var=True),
+        batch_norm,
+        "axis=0",
+        slow_on_gpu=True,
+        **OF_BATCH,
+    ),
 ]
 
 

@@ -74,7 +74,7 @@ CASES = [
     Case("softmax", plain(0), reference, "axis=0", **ANY_RANK),
     Case("softmax", ragged(1), reference, "length", **LAYER),
     Case("softmax", ragged(0), reference, "length, axis=0", **LAYER),
-    Case("log_softmax", ragged(1), log_reference, draw=draw, **LAYER),
+    Case("log_softmax", ragged(1), log_reference, draw=draw, slow_on_gpu=True, **LAYER),
     Case(
         "masked_softmax",
         masked(-1, 1),
@@ -186,6 +186,16 @@ def test_the_data_is_not_rounded_to_the_results_dtype(npx, data, dtype, result_d
     gradient = back([1, 0])["data"]
     assert gradient.dtype == (data.dtype if data.dtype.kind == "f" else "float32")
     assert_allclose(gradient, [LOW * HIGH, -LOW * HIGH], rtol=2e-3)
+
+
+@each_width
+def test_many_short_lines(npx, isa, dtype):
+    for length in range(1, 7):
+        data, head = values((83, length), dtype), values((83, length), dtype, 1)
+        shares, back = npx.vjp(npx.softmax, data)
+        assert_allclose(shares, reference(data), rtol=1e-6)
+        expected = shares * (head - (head * shares).sum(1, keepdims=True))
+        assert_allclose(back(head)["data"], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("length", [2, [2], [2.0]])

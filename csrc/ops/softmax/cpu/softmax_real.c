@@ -111,13 +111,10 @@ static void write_linear(real *y, const held *given, const twi_tile *tile, const
   });
 }
 
-static void forward_tile(const void *params, const twi_tile *tile, int64_t first,
-                         int64_t first_line) {
-  const twi_run *run = params;
+static void forward(const twi_run *run, const twi_tile *tile, int64_t first, int64_t first_line,
+                    const real *data, real *y) {
   const twi_softmax *state = TWI_STATE_OF(run, twi_softmax);
-  const real *data = (const real *)run->inputs[DATA].data + first, *x = data;
-  const real scale = (real)fabs(state->scale);
-  real *y = (real *)run->outputs[0].data + first;
+  const real *x = data, scale = (real)fabs(state->scale);
   const bool is_log = state->is_log;
   const int64_t ahead = next_tile(tile);
   const exponential power = exponential_for(fabs(state->scale));
@@ -167,13 +164,10 @@ static void forward_tile(const void *params, const twi_tile *tile, int64_t first
 
 // The gradient is scale * y * (head - sum(head * y)), and that of the logarithm is
 // scale * (head - exp(y) * sum(head)).
-static void backward_tile(const void *params, const twi_tile *tile, int64_t first,
-                          int64_t first_line) {
-  const twi_run *run = params;
+static void backward(const twi_run *run, const twi_tile *tile, int64_t first, int64_t first_line,
+                     const real *y, const real *given, real *grad) {
   const twi_softmax *state = TWI_STATE_OF(run, twi_softmax);
-  const real *y = (const real *)run->inputs[OUTPUT].data + first, scale = (real)state->scale;
-  const real *given = (const real *)run->inputs[OUTPUT_GRAD].data + first;
-  real *grad = (real *)run->outputs[0].data + first;
+  const real scale = (real)state->scale;
   const real *head = has_limits(run) ? hide(run, grad, given, tile, first, first_line, 0) : given;
   const bool is_log = state->is_log;
   const int64_t ahead = next_tile(tile);
@@ -194,6 +188,68 @@ static void backward_tile(const void *params, const twi_tile *tile, int64_t firs
         (is_log ? v_fma(-scaled_exp(&power, result), sum, slope) : result * (slope - sum)) * scale);
   });
   if (has_limits(run)) hide(run, grad, grad, tile, first, first_line, 0);
+}
+
+// ---- Rows that would leave most lanes empty are turned into columns.
+
+enum { TURNED_LENGTH = LANES < 4 ? 1 : LANES / 4 + 1 };
+
+TWI_INLINE bool is_turned(const twi_run *run, const twi_tile *tile) {
+  return tile->columns <= TURNED_LENGTH && tile->lines_are_rows && tile->rows >= LANES &&
+         !has_limits(run);
+}
+
+TWI_INLINE twi_tile turned(const twi_tile *tile) {
+  return (twi_tile){tile->columns, tile->rows, MOST_ROWS, false};
+}
+
+static real *turn(real *target, const real *source, const twi_tile *tile) {
+  const int64_t rows = tile->rows, columns = tile->columns;
+  for (int64_t i = 0; i < columns; i++) {
+    for (int64_t row = 0; row < rows; row++)
+      target[i * MOST_ROWS + row] = source[row * columns + i];
+  }
+  return target;
+}
+
+static void turn_back(real *target, const real *source, const twi_tile *tile) {
+  const int64_t rows = tile->rows, columns = tile->columns;
+  for (int64_t i = 0; i < columns; i++) {
+    for (int64_t row = 0; row < rows; row++)
+      target[row * columns + i] = source[i * MOST_ROWS + row];
+  }
+}
+
+static void forward_tile(const void *params, const twi_tile *tile, int64_t first,
+                         int64_t first_line) {
+  const twi_run *run = params;
+  const real *x = (const real *)run->inputs[DATA].data + first;
+  real *y = (real *)run->outputs[0].data + first;
+  if (!is_turned(run, tile)) {
+    forward(run, tile, first, first_line, x, y);
+    return;
+  }
+  _Alignas(V_BYTES) real lines[TURNED_LENGTH * MOST_ROWS];
+  const twi_tile columns = turned(tile);
+  forward(run, &columns, first, first_line, turn(lines, x, tile), lines);
+  turn_back(y, lines, tile);
+}
+
+static void backward_tile(const void *params, const twi_tile *tile, int64_t first,
+                          int64_t first_line) {
+  const twi_run *run = params;
+  const real *y = (const real *)run->inputs[OUTPUT].data + first;
+  const real *head = (const real *)run->inputs[OUTPUT_GRAD].data + first;
+  real *grad = (real *)run->outputs[0].data + first;
+  if (!is_turned(run, tile)) {
+    backward(run, tile, first, first_line, y, head, grad);
+    return;
+  }
+  _Alignas(V_BYTES) real results[TURNED_LENGTH * MOST_ROWS], lines[TURNED_LENGTH * MOST_ROWS];
+  const twi_tile columns = turned(tile);
+  backward(run, &columns, first, first_line, turn(results, y, tile), turn(lines, head, tile),
+           lines);
+  turn_back(grad, lines, tile);
 }
 
 TWI_INLINE tw_status run_tiles(twi_run *run, tile_task *task) {
