@@ -207,6 +207,19 @@ def test_scatter_by_each_kind_of_constant_indices(indices, reduction):
         assert_close(got, wanted, 0)
 
 
+@pytest.mark.parametrize(
+    ("reduction", "ufunc"),
+    [("add", numpy.add), ("mul", numpy.multiply), ("max", numpy.maximum), ("min", numpy.minimum)],
+)
+@pytest.mark.parametrize(("count", "size"), [(1, 1), (9, 1), (37, 12), (50_000, 5000)])
+def test_scatter_reduces_any_number_of_duplicates(count, size, reduction, ufunc):
+    x, updates = random(size, 2), random(count, 2, seed=1)
+    indices = numpy.random.default_rng(0).integers(-size, size, (count, 1))
+    ufunc.at(wanted := x.copy(), indices[:, 0], updates)
+    for (got,) in every_way("ScatterND", [x, indices, updates], reduction=reduction):
+        assert_close(got, wanted)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
 def test_other_floats_keep_their_dtype(dtype):
     x, weight = random(1, 2, 5).astype(dtype), random(5).astype(dtype)

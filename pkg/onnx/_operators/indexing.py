@@ -12,13 +12,19 @@ from pkg import npx
 from pkg._recording import step
 from pkg._recording.operands import axis_of
 from pkg.onnx._operators.pieces import cut, join, replace_box
-from pkg.onnx._operators.reductions import extreme
 from pkg.onnx._operators.table import operator
-from pkg.onnx._values import Tensor, cast, check_size, is_float, is_known, number
+from pkg.onnx._values import Tensor, cast, check_size, is_float, is_known, number, widened
 
 _MAX_RUNS = 4  # of constant indices, for a concatenation to beat a take
 
 _Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
+_COMBINERS: dict[str, numpy.ufunc] = {
+    "add": numpy.add,
+    "mean": numpy.add,
+    "mul": numpy.multiply,
+    "max": numpy.maximum,
+    "min": numpy.minimum,
+}
 
 
 def _wrapped(indices: Tensor, sizes: Any) -> Tensor:
@@ -130,25 +136,35 @@ def _gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return take(rows, _places(x.shape[: batch_dims + count], coordinates), 0)
 
 
-def _reduced(rows: Tensor, places: Tensor, updates: Tensor, reduction: _Reduction) -> Tensor:
-    """For each update, the final value of its row, so that duplicates agree."""
-    old, count = take(rows, places, 0), numpy.ones((), numpy.int64)
-    ways: dict[str, tuple[Any, Any, Any]] = {
-        "mul": (numpy.multiply, numpy.prod, 1),
-        "max": (numpy.maximum, numpy.max, extreme(rows.dtype, highest=False)),
-        "min": (numpy.minimum, numpy.min, extreme(rows.dtype, highest=True)),
-    }
-    combine, reduce, neutral = ways.get(reduction, (numpy.add, numpy.sum, 0))
+def _running(combine: numpy.ufunc, places: Tensor, values: Tensor) -> Tensor:
+    """Running totals within each run of equal places. Each pass reaches twice as far back."""
+    reach = 1
+    while reach < len(places):
+        is_same = (places[:-reach] == places[reach:]).reshape((-1,) + (1,) * (values.ndim - 1))
+        if is_known(is_same) and not is_same.any():
+            break
+        totals = numpy.where(is_same, combine(values[:-reach], values[reach:]), values[reach:])
+        values, reach = numpy.concatenate([values[:reach], totals]), 2 * reach
+    return values
+
+
+def _reduced(
+    rows: Tensor, places: Tensor, updates: Tensor, reduction: _Reduction
+) -> tuple[Tensor, Tensor]:
+    """The places, perhaps reordered, and new rows for them. Of equal places, the last is right."""
+    counts: Tensor = numpy.ones((), numpy.int64)
+    combine = _COMBINERS[reduction]
     if not is_known(places) or len(numpy.unique(places)) < len(places):
-        check_size([places.size, places.size], places)
-        check_size([places.size, *updates.shape], places, updates)
-        same = (places[:, None] == places).reshape(places.shape * 2 + (1,) * (rows.ndim - 1))
-        updates = reduce(numpy.where(same, updates, numpy.array(neutral, rows.dtype)), axis=1)
-        count = numpy.sum(same, axis=1)
-    new = combine(old, updates)
+        order = numpy.argsort(places, kind="stable")
+        places, updates = take(places, order, 0), take(updates, order, 0)
+        updates = _running(combine, places, updates)
+        if reduction == "mean":
+            ones = numpy.ones((len(places),) + (1,) * (rows.ndim - 1), numpy.int64)
+            counts = _running(combine, places, ones)
+    new = combine(widened(take(rows, places, 0)), updates)
     if reduction == "mean":
-        new = new / (count + 1) if is_float(rows) else new // (count + 1)
-    return cast(new, rows.dtype)
+        new = new / (counts + 1) if is_float(rows) else new // (counts + 1)
+    return places, cast(new, rows.dtype)
 
 
 def _box(places: Tensor, shape: Sequence[int]) -> tuple[list[int], list[int]] | None:
@@ -172,7 +188,7 @@ def _scatter(
         return x
     places, updates = places.reshape(-1), _as_rows(updates, places.ndim)
     if reduction != "none":
-        updates = _reduced(rows, places, updates, reduction)
+        places, updates = _reduced(rows, places, widened(updates), reduction)
     check_size([len(rows)], places)
     if is_known(places):
         if box := _box(places, x.shape[:axes]):

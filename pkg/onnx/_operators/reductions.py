@@ -16,7 +16,7 @@ _Axes = tuple[int, ...]
 _Reduce = Callable[[Tensor, _Axes], Tensor]  # it keeps the axes
 
 
-def extreme(dtype: numpy.dtype[Any], *, highest: bool) -> Any:
+def _extreme(dtype: numpy.dtype[Any], *, highest: bool) -> Any:
     if dtype.kind in "iu":
         return numpy.iinfo(dtype).max if highest else numpy.iinfo(dtype).min
     return highest if dtype.kind == "b" else math.inf if highest else -math.inf
@@ -36,7 +36,7 @@ def _folding(function: Callable[..., Tensor], of_nothing: Callable[[Any], Any]) 
 
 
 _sum = _folding(numpy.sum, lambda dtype: 0)
-_max = _folding(numpy.max, lambda dtype: extreme(dtype, highest=False))
+_max = _folding(numpy.max, lambda dtype: _extreme(dtype, highest=False))
 mean = _folding(numpy.mean, lambda dtype: math.nan if dtype.kind == "f" else 0)
 
 
@@ -75,7 +75,7 @@ _declare("ReduceLogSum", lambda x, axes: numpy.log(_sum(_real(x), axes)))
 _declare("ReduceLogSumExp", _log_sum_exp)
 _declare("ReduceMax", _max)
 _declare("ReduceMean", mean)
-_declare("ReduceMin", _folding(numpy.min, lambda dtype: extreme(dtype, highest=True)))
+_declare("ReduceMin", _folding(numpy.min, lambda dtype: _extreme(dtype, highest=True)))
 _declare("ReduceProd", _folding(numpy.prod, lambda dtype: 1))
 _declare("ReduceSum", _sum)
 _declare("ReduceSumSquare", lambda x, axes: _sum(x * x, axes))
