@@ -97,3 +97,9 @@ def describe_machine() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return f"{model[1] if model else platform.machine()}, Python {platform.python_version()}"
+
+
+def update_page(page: Path, writer: str, sections: dict[str, str]) -> None:
+    """Replaces the paragraph after each comment `<!-- writer: name -->`."""
+    marked = re.compile(rf"(<!-- {writer}: (\w+) -->\n\n)(?:.+\n)+")
+    page.write_text(marked.sub(lambda match: f"{match[1]}{sections[match[2]]}\n", page.read_text()))

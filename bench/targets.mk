@@ -1,5 +1,5 @@
 # The benchmarks' targets.
-.PHONY: bench bench-peers bench-models bench-against bench-ops bench-programs bench-rivals bench-sweep bench-threads
+.PHONY: bench bench-peers bench-models bench-against bench-manual bench-ops bench-programs bench-rivals bench-sweep bench-threads
 
 bench: build ## Time each calling convention, in about a minute; ARGS="-k split" narrows it
 	$(BIN)/python -m pytest -q bench/conventions --benchmark-quiet $(ARGS)
@@ -12,6 +12,9 @@ bench-models: build ## Time four real models beside onnxruntime; ARGS="my.onnx" 
 
 bench-against: build ## Time every workload in turn with another built checkout: ARGS=../old
 	$(BIN)/python -m bench.against $(ARGS)
+
+bench-manual: $(TOOLS) ## Put the last results of bench, bench-peers, -programs and -models into the docs
+	$(BIN)/python -m bench.manual
 
 bench-ops: build ## Time operators from C, forward and backward; ARGS="dropout 8x8 p=0.1" names one
 	$(BIN)/python -m bench.ops $(ARGS)

@@ -32,7 +32,9 @@ def _our_time(rounds: Rounds) -> str:
 
 
 def _share(ratios: dict[str, float]) -> str:
-    return "".join(f"{ratios[name]:.0%} {name}" for name in (MEMORY, FMA) if name in ratios)
+    return "".join(
+        f"{format_ratio(ratios[name])} {name}" for name in (MEMORY, FMA) if name in ratios
+    )
 
 
 def _lead(ratios: dict[str, float]) -> str:
@@ -47,7 +49,7 @@ def every_peer(results: Results) -> str:
     ratios = {name: _ratios(rounds) for name, rounds in results.items()}
     columns = ("cffi", "ctypes", "ndarrays", *PEERS)
     others = [name for name in columns if any(name in row for row in ratios.values())]
-    rows = [["Work", "Twinops", *(PEERS.get(name, name) for name in others), "Share of ceiling"]]
+    rows = [["Work", "Twinops", *(PEERS.get(name, name) for name in others), "Bare loop"]]
     for name, row in ratios.items():
         cells = (format_ratio(row[other]) if other in row else "" for other in others)
         rows.append([name, _our_time(results[name]), *cells, _share(row)])
@@ -58,7 +60,7 @@ def fastest_peer(by_threads: dict[int, Results]) -> str:
     """All thread counts side by side, for the work that was timed at each. Lost rows are bold."""
     rows = [["Work"]]
     for threads in by_threads:
-        rows[0] += [f"{threads} thread{'s' * (threads > 1)}", "Fastest peer", "Ceiling"]
+        rows[0] += [f"{threads} thread{'s' * (threads > 1)}", "Fastest peer", "Bare loop"]
     for name in next(iter(by_threads.values())):
         if all(name in results for results in by_threads.values()):
             rows.append([name])

@@ -6,7 +6,7 @@ import json
 import statistics
 
 import pkg
-from bench.common import RESULTS, ROOT, Timer, calls_for, describe_machine
+from bench.common import RESULTS, ROOT, Timer, calls_for, describe_machine, update_page
 from bench.rivals import parts, report
 from bench.rivals.build import RIVALS, build_all
 from bench.rivals.contenders import CALLS, all_contenders, c_timer, call_timer, check
@@ -64,7 +64,7 @@ def main() -> None:
     chart.write_text(report.chart(contenders, divided))
     print(*sections.values(), f"The parts as a chart: {chart.relative_to(ROOT)}", sep="\n\n")
     if options.docs:
-        report.update_page(ROOT / "docs" / "conventions.md", sections)
+        update_page(ROOT / "docs" / "conventions.md", "bench-rivals", sections)
 
 
 if __name__ == "__main__":

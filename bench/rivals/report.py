@@ -1,8 +1,5 @@
 """The tables and the chart of `make bench-rivals`, as docs/conventions.md shows them."""
 
-import re
-from pathlib import Path
-
 from bench.common import format_table
 from bench.rivals.build import Costs
 from bench.rivals.contenders import CALLS, Contender
@@ -85,9 +82,3 @@ def chart(contenders: list[Contender], parts: Times) -> str:
             "</svg>\n",
         ]
     )
-
-
-def update_page(page: Path, sections: dict[str, str]) -> None:
-    """Replaces the paragraph after each comment `<!-- bench-rivals: name -->`."""
-    marked = re.compile(r"(<!-- bench-rivals: (\w+) -->\n\n)(?:.+\n)+")
-    page.write_text(marked.sub(lambda match: f"{match[1]}{sections[match[2]]}\n", page.read_text()))

@@ -40,7 +40,7 @@ extern "C" {
 #endif
 
 #define TW_VERSION_MAJOR 0
-#define TW_VERSION_MINOR 1
+#define TW_VERSION_MINOR 2
 #define TW_VERSION_PATCH 0
 
 /* Past these limits a call is refused at once, with TW_VALUE_ERROR: a tensor's axes; a split's
