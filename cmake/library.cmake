@@ -18,19 +18,16 @@ macro(add_kernels target sources)
   list(APPEND kernel_objects $<TARGET_OBJECTS:${target}>)
 endmacro()
 
+# The baseline and float64 kernels are seldom the ones that run, and -O2 makes them a fifth smaller.
+set(smaller $<$<CONFIG:Release>:-O2>)
+
 macro(add_isa name)
   add_kernels(twinops_${name} isa_sources -DTWI_ISA_SUFFIX=${name} ${ARGN})
-  foreach(bits 32 64)
-    add_kernels(twinops_${name}_f${bits} real_sources -DTWI_ISA_SUFFIX=${name} -DREAL_BITS=${bits} ${ARGN})
-  endforeach()
+  add_kernels(twinops_${name}_f32 real_sources -DTWI_ISA_SUFFIX=${name} -DREAL_BITS=32 ${ARGN})
+  add_kernels(twinops_${name}_f64 real_sources -DTWI_ISA_SUFFIX=${name} -DREAL_BITS=64 ${ARGN} ${smaller})
 endmacro()
 
-# Few processors run the baseline kernels, so they are built for size, which keeps the wheel small.
-string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
-if(CMAKE_C_FLAGS_${build_type} MATCHES "-O3")
-  set(baseline_flags -Os)
-endif()
-add_isa(baseline ${baseline_flags})
+add_isa(baseline ${smaller})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_isa(neon -DTWI_USE_INTRINSICS)
 else()

@@ -25,7 +25,7 @@ if(TWINOPS_CFFI)
     DEPENDS emit_cffi.py ${header})
   python_add_library(_cffi MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/_cffi.c)
   # The source is cffi's, so its warnings are not ours to mend.
-  target_compile_options(_cffi PRIVATE -w -O2)
+  target_compile_options(_cffi PRIVATE -w -Os)
   install_binding(_cffi)
 endif()
 
