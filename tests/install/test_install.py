@@ -43,8 +43,6 @@ def find_pythons(*versions):
 
 PYTHONS = list(find_pythons("3.10", "3.11", "3.12", "3.13", "3.14")) or [sys.executable]
 FREE_THREADED = next(find_pythons("3.14t"), None)
-# Builds in half the time. The wheel is built as a user's is.
-UNOPTIMISED = "-Ccmake.define.CMAKE_C_FLAGS_RELEASE=-Og"
 
 
 def hiding_nvcc(folder):
@@ -126,9 +124,7 @@ def test_make_wheel_from_the_sdist_on_the_oldest_python_and_numpy(sdist, tmp_pat
 def test_from_git_on_the_newest_python(tmp_path):
     venv = tmp_path / "venv"
     shell(f"{PYTHONS[-1]} -m venv {venv}")
-    shell(
-        f"{venv}/bin/pip install --no-cache-dir {UNOPTIMISED} 'twinops[onnx] @ git+file://{ROOT}'"
-    )
+    shell(f"{venv}/bin/pip install --no-cache-dir 'twinops[onnx] @ git+file://{ROOT}'")
     check_installation(venv, tmp_path)
     # Started in a clone, Python finds the unbuilt source first.
     shell(f"git clone --quiet {ROOT} clone", tmp_path)
@@ -147,9 +143,7 @@ def free_threaded(sdist, tmp_path_factory):
     venv = tmp_path_factory.mktemp("free-threaded") / "venv"
     shell(f"{FREE_THREADED} -m venv {venv}")
     without_nvcc = hiding_nvcc(venv.parent / "path")
-    shell(
-        f"{venv}/bin/pip install --no-cache-dir {UNOPTIMISED} '{sdist}[bfloat16]'", **without_nvcc
-    )
+    shell(f"{venv}/bin/pip install --no-cache-dir '{sdist}[bfloat16]'", **without_nvcc)
     return venv / "bin" / "python"
 
 
