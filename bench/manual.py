@@ -15,8 +15,21 @@ DOCS = ROOT / "docs"
 RIVALS = {**PEERS, **{name: name for name in ("NumPy", "jax.jit", "TorchScript")}}
 
 # The rows that a reader decides by.
-CALLS = ("split (2,2)", "one_hot (10,)", "softmax (1,10)")
-OPERATORS = ("split (2,2)", "one_hot (10,)")
+CALLS = ("split (2,2)", "one_hot (10,)")
+OPERATORS = (
+    "split (2,2)",
+    "one_hot (10,)",
+    "layer_norm (1,128)",
+    "lstm 1x1x64 prepared",
+    "lstm 50x32x256",
+    "fully_connected 256x1024x1024 prepared",
+    "convolution 1x129x4 to 128 k 3 pad 1 prepared",
+    "convolution 1x64x56x56 to 64 k 3 pad 1 prepared",
+    "pooling large: max k3 s2 p1 NCHW (32,64,56,56)",
+    "softmax (512,1000)",
+    "topk 5 of (1,50257)",
+    "normal 2^24",
+)
 
 
 class Row(NamedTuple):
