@@ -100,8 +100,9 @@ def test_models_without_state(name):
         assert_close(got, wanted, TOLERANCE)
 
 
-def test_the_manuals_examples(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["README.md", "docs/onnx.md"])
+def test_the_manuals_examples(page, tmp_path, monkeypatch):
     shutil.copy(model_path("silero"), tmp_path)
     monkeypatch.chdir(tmp_path)
-    for example in examples(ROOT / "docs/onnx.md"):
+    for example in examples(ROOT / page):
         exec(example, {})

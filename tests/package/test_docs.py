@@ -18,7 +18,7 @@ def examples(page):
     [
         page
         for page in PAGES
-        if examples(page) and page.name not in ("gpu.md", "onnx.md", "torch.md")
+        if examples(page) and page.name not in ("README.md", "gpu.md", "onnx.md", "torch.md")
     ],
     ids=lambda page: page.name,
 )
