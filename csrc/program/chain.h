@@ -50,6 +50,7 @@ typedef struct twi_instruction {
 typedef struct twi_chain_array {
   twi_place place;
   const int64_t *steps;  // from tile to tile along each outer axis, in bytes
+  int64_t fetch_bytes;   // of the next tile, for each instruction
 } twi_chain_array;
 
 typedef struct twi_chain {
@@ -60,6 +61,7 @@ typedef struct twi_chain {
   int64_t tiles, tiles_per_task;
   int32_t outer_rank;  // the last of those axes is the cut one
   const int64_t *outer_shape;
+  bool fetches_ahead;
 } twi_chain;
 
 struct twi_graph;

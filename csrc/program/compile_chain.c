@@ -5,6 +5,7 @@
 enum {
   TILE_BYTES = 8 << 10,
   COPY_TILE_BYTES = 128 << 10,  // a lone copy needs no registers
+  UNCACHED_BYTES = 1 << 20,
   TASK_ELEMENTS = 32 << 10,
   MOST_AXES = 33,  // of two elements or more, within TW_MAX_PROGRAM_BYTES
   // A member may load and convert each input, and convert and store its result.
@@ -86,11 +87,13 @@ static location in_memory(compiler *c, const twi_value *value, bool *is_invarian
         strides[axis] * twi_dtype_size(value->array.dtype) * (axis < c->cut ? 1 : c->extents[0]);
     *is_invariant &= !steps[axis] || c->chain.outer_shape[axis] == 1;
   }
-  c->arrays[c->chain.array_count++] = (twi_chain_array){twi_place_of(value), steps};
+  c->arrays[c->chain.array_count++] = (twi_chain_array){twi_place_of(value), steps, 0};
   location at = {{(uint16_t)c->chain.array_count, 0}, strides + c->cut, value->array.dtype};
   twi_array tile = tile_of(c, at, shape, 0);
   twi_array_simplify(&tile);
   at.strides = tile.strides;
+  if (!at.strides && !*is_invariant)
+    c->arrays[c->chain.array_count - 1].fetch_bytes = twi_array_bytes(&tile);
   return at;
 }
 
@@ -255,6 +258,10 @@ const twi_chain *twi_compile_chain(twi_graph *graph, const twi_node *node) {
       compile_member(&c, node->members.items[c.member]);
     if (!c.overflows) break;
   }
+  c.chain.fetches_ahead = c.chain.instruction_count > 1 && whole->count * widest > UNCACHED_BYTES;
+  for (int32_t i = 0; i < c.chain.array_count; i++)
+    c.arrays[i].fetch_bytes =
+        twi_pad_to_line(twi_ceil_div(c.arrays[i].fetch_bytes, c.chain.instruction_count));
   twi_chain *chain = TWI_COPY(graph, &c.chain, 1);
   chain->arrays = TWI_COPY(graph, c.arrays, chain->array_count);
   chain->instructions = TWI_COPY(graph, c.instructions, chain->instruction_count);

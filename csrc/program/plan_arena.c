@@ -108,11 +108,10 @@ static void describe_arguments(twi_graph *graph) {
   for (int64_t o = 0; o < program->output_count; o++) {
     const int64_t index = outputs[o].step = graph->arguments[program->input_count + o]->first_write;
     const twi_node *node = index < graph->nodes.count ? graph->nodes.items[index] : NULL;
-    outputs[o].in_place = -1;
     for (int64_t i = 0; node && node->members.count && i < node->input_count; i++) {
       const int64_t input = home_of(node, i)->place.base - TWI_FIRST_ARGUMENT;
-      if (input >= 0 && input < program->input_count && may_overwrite(node, index, i))
-        outputs[o].in_place = input;
+      if (input >= 0 && input < twi_min(program->input_count, 64) && may_overwrite(node, index, i))
+        outputs[o].in_place |= UINT64_C(1) << input;
     }
   }
   for (int64_t i = 0; i < program->input_count; i++) {
@@ -120,7 +119,7 @@ static void describe_arguments(twi_graph *graph) {
     inputs[i].step = graph->arguments[i]->last_use;
     bool may_need_copy = false;
     for (int64_t o = 0; o < program->output_count; o++) {
-      may_need_copy |= outputs[o].step <= inputs[i].step && outputs[o].in_place != i &&
+      may_need_copy |= outputs[o].step <= inputs[i].step && !twi_may_be_input(&outputs[o], i) &&
                        twi_array_bytes(&outputs[o].array) == bytes;
     }
     if (may_need_copy) program->in_place_bytes += twi_pad_to_line(bytes);

@@ -40,9 +40,13 @@ typedef struct twi_step_label {
 typedef struct twi_argument {
   const char *name;
   twi_array array;
-  int64_t step;      // the last to read an input; the first to write an output
-  int64_t in_place;  // of an output: an input that may be it although that step reads it, or -1
+  int64_t step;       // the last to read an input; the first to write an output
+  uint64_t in_place;  // of an output: a bit for each input that may be it though that step reads it
 } twi_argument;
+
+TWI_INLINE bool twi_may_be_input(const twi_argument *output, int64_t input) {
+  return input < 64 && (output->in_place >> input & 1);
+}
 
 // These two are lists, newest first.
 typedef struct twi_held {

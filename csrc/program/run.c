@@ -106,7 +106,7 @@ TWI_INLINE tw_status adopt_arguments(invocation *v, const tw_program *program,
     const twi_argument *output = &program->arguments[o];
     for (int64_t i = 0; i < input_count; i++) {
       if (output->step > program->arguments[i].step || !overlap(v, i, o)) continue;
-      if (output->in_place != i ||
+      if (!twi_may_be_input(output, i) ||
           v->bases[TWI_FIRST_ARGUMENT + i] != v->bases[TWI_FIRST_ARGUMENT + o])
         go_through_copy(v, i);
     }

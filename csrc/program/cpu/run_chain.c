@@ -98,10 +98,23 @@ static void move_axes(const twi_move *move, int32_t rank, char *to, const char *
   }
 }
 
-TWI_INLINE void run_tile(const twi_chain *chain, char *const *slots, int is_last, bool is_first) {
+// Each instruction fetches its share of the next tile, so that memory and arithmetic overlap.
+TWI_INLINE void fetch_ahead(const twi_chain *chain, char *const *slots, int64_t instruction) {
+  for (int32_t i = 0; i < chain->array_count; i++) {
+    const twi_chain_array *array = &chain->arrays[i];
+    const uintptr_t next = (uintptr_t)slots[i + 1] + (uintptr_t)array->steps[chain->outer_rank - 1];
+    for (int64_t at = instruction * array->fetch_bytes, end = at + array->fetch_bytes; at < end;
+         at += TWI_CACHE_LINE)
+      __builtin_prefetch((const void *)(next + (uintptr_t)at), 0, 2);
+  }
+}
+
+TWI_INLINE void run_tile(const twi_chain *chain, char *const *slots, int is_last, bool is_first,
+                         bool fetches) {
   const int64_t count = chain->elements[is_last];
   const twi_instruction *end = chain->instructions + chain->instruction_count;
   for (const twi_instruction *at = chain->instructions; at < end; at++) {
+    if (fetches) fetch_ahead(chain, slots, at - chain->instructions);
     void *rows[TWI_MAX_OPERANDS];
     for (int i = 0; i < 2; i++) rows[i] = slots[at->operands[i].slot] + at->operands[i].offset;
     if (at->function) {
@@ -151,7 +164,7 @@ static void run_tiles(void *argument, int64_t begin, int64_t end, int32_t worker
         __asm__("");
       }
     }
-    run_tile(chain, slots, is_last, tile == begin);
+    run_tile(chain, slots, is_last, tile == begin, chain->fetches_ahead);
   }
 }
 
@@ -167,6 +180,6 @@ tw_status TWI_ISA(twi_run_chain)(twi_team *team, const twi_chain *chain, const u
   char *slots[TWI_MAX_SLOTS];
   slots[0] = registers;
   find_first_tile(chain, bases, slots);
-  run_tile(chain, slots, 0, true);
+  run_tile(chain, slots, 0, true, false);
   return TW_OK;
 }
