@@ -42,6 +42,7 @@ _COMPOSITES: dict[str, Function] = {
     **dict.fromkeys(("positive", "conjugate"), lambda x: x),
     **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
+    "clip": lambda x, low, high: numpy.minimum(numpy.maximum(x, low), high),
     "fabs": abs,
     "float_power": operator.pow,
     "heaviside": lambda x, at_zero: numpy.where(x == 0, at_zero, numpy.maximum(numpy.sign(x), 0)),
@@ -73,7 +74,8 @@ def _loop(ufunc: numpy.ufunc, dtype: DType | None, casting: Any, *kinds: Any) ->
 
 def _operator_name(ufunc: numpy.ufunc) -> str:
     name = ufunc.__name__
-    if getattr(numpy, name, None) is ufunc and (name in _COMPOSITES or f"_{name}" in OPS):
+    is_numpys = getattr(numpy, name, None) is ufunc or name == "clip"  # which ndarray.clip calls
+    if is_numpys and (name in _COMPOSITES or f"_{name}" in OPS):
         return name if name in _COMPOSITES else f"_{name}"
     if name in _FROM_SCIPY and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
         return _FROM_SCIPY[name]
@@ -234,18 +236,24 @@ def _nonzero(a: Placeholder) -> Placeholder:
     raise a._needs_value("finding the nonzero elements", "use np.where(condition, x, y)")
 
 
+def _within(limit: Any, dtype: DType, is_lower: bool) -> Any:
+    """A Python integer that is too far out to clip anything need not fit the dtype."""
+    if weak_dtype(limit) is not int or dtype.kind not in "iu":
+        return limit
+    info = numpy.iinfo(dtype)
+    if type(limit) is int:
+        return max(limit, info.min) if is_lower else min(limit, info.max)
+    near = clip(limit, min=info.min) if is_lower else clip(limit, max=info.max)
+    return Placeholder(read(near), Form.NUMBER)
+
+
 @lowers(numpy.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     a, limits = as_array(a), []
     for name, *given in (("_maximum", a_min, min), ("_minimum", a_max, max)):
         limit = given[0] if given[0] is not None else given[1]
-        if type(limit) is int and a.dtype.kind in "iu":
-            info = numpy.iinfo(a.dtype)
-            limit = (
-                None if (limit < info.min if name == "_maximum" else limit > info.max) else limit
-            )
         if limit is not None:
-            limits.append((name, operand(limit)))
+            limits.append((name, _within(operand(limit), a.dtype, is_lower=name == "_maximum")))
     operands = [a, *(limit for _, limit in limits)]
     clipped, *bounds = as_tensors(operands, promote(operands))
     for (name, _), bound in zip(limits, bounds, strict=True):

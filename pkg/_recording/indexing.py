@@ -18,9 +18,8 @@ from pkg._recording.operands import (
     read,
     result,
     view,
-    view_or_copy,
 )
-from pkg._recording.placeholder import Form, Placeholder, holds_placeholder, lowers
+from pkg._recording.placeholder import Form, Placeholder, lowers
 
 
 class _Key(NamedTuple):
@@ -121,20 +120,44 @@ def _offsets(indices: Any, size: int, stride: int) -> Any:
     return Placeholder(_taken(read(indices).graph.constant(table), indices, 0))
 
 
-def _gathered(tensor: Tensor, key: _Key) -> Tensor:
-    axes = [*key.arrays]
-    first = 0 if key.is_scattered else axes[0]
-    rest = [axis for axis in range(len(key.shape)) if axis not in axes]
-    tensor = tensors.transposed(tensor, rest[:first] + axes + rest[first:])
-    if len(axes) == 1:
-        return _taken(tensor, key.arrays[axes[0]], first)
-    sizes, others = [key.shape[axis] for axis in axes], [key.shape[axis] for axis in rest]
+def _arranged(key: _Key) -> tuple[list[int], int]:
+    """An order of the axes in which the indexed ones are neighbours, and where those start."""
+    first = 0 if key.is_scattered else min(key.arrays)
+    rest = [axis for axis in range(len(key.shape)) if axis not in key.arrays]
+    return [*rest[:first], *key.arrays, *rest[first:]], first
+
+
+def _merged(tensor: Tensor, key: _Key) -> tuple[Tensor, Any, int]:
+    """The tensor with its indexed axes made one, the indices along that axis, and the axis."""
+    order, first = _arranged(key)
+    tensor, end = tensors.transposed(tensor, order), first + len(key.arrays)
+    if len(sizes := tensor.shape[first:end]) == 1:
+        return tensor, key.arrays[order[first]], first
     flat = sum(
         _offsets(indices, sizes[i], math.prod(sizes[i + 1 :]))
         for i, indices in enumerate(key.arrays.values())
     )
-    merged = tensors.reshaped(tensor, [*others[:first], math.prod(sizes), *others[first:]])
-    return _taken(merged, as_array(flat), first)
+    shape = [*tensor.shape[:first], math.prod(sizes), *tensor.shape[end:]]
+    return tensors.reshaped(tensor, shape), as_array(flat), first
+
+
+def _scattered(tensor: Tensor, key: _Key, part: Tensor) -> Tensor:
+    merged, flat, axis = _merged(tensor, key)
+    part = tensors.broadcast(part, _taken(merged, flat, axis).shape)
+    if not math.prod(part.shape):
+        return tensor
+    part = tensors.reshaped(part, [*merged.shape[:axis], flat.size, *merged.shape[axis + 1 :]])
+    places = as_tensor(tensor.graph, flat) if type(flat) is Placeholder else flat.ravel()
+    merged, (order, _) = tensors.scattered(merged, places, part, axis), _arranged(key)
+    arranged = tensors.reshaped(merged, [key.shape[each] for each in order])
+    return tensors.transposed(arranged, numpy.argsort(order).tolist())
+
+
+def _asks_for_copy(item: Any) -> bool:
+    """An array does, even with no axes. A scalar gives a view, whether recorded or not."""
+    if type(item) is Placeholder:
+        return item._form is Form.ARRAY
+    return type(_item(item)) in (Placeholder, numpy.ndarray)
 
 
 @lowers(operator.getitem)
@@ -142,10 +165,9 @@ def _getitem(array: Placeholder, given: Any) -> Placeholder:
     key = _parse(given, array.shape)
     part = _basic_view(array, key)
     if key.arrays:
-        tensor = _gathered(read(part), key)
-        # An integer that is recorded gives a view.
-        is_copy = any(indices.ndim for indices in key.arrays.values())
-        part = Placeholder(tensor) if is_copy else view_or_copy(array, tensor)
+        part = view(part, lambda t: _taken(*_merged(t, key)), lambda t, p: _scattered(t, key, p))
+        if any(map(_asks_for_copy, given if isinstance(given, tuple) else [given])):
+            part = part.copy()
     return part if part.ndim or key.has_ellipsis else result(read(part))
 
 
@@ -162,13 +184,9 @@ def _setitem(array: Placeholder, given: Any, value: Any) -> None:
         assign(array, numpy.where(mask, fill, array))
     elif not (key := _parse(given, array.shape)).arrays:
         assign(_basic_view(array, key), value)
-    elif holds_placeholder(given):
-        raise refusal(
-            "a write at recorded indices cannot be recorded: use npx.scatter_nd or np.where"
-        )
     else:
-        part = as_tensor(whole.graph, value, array.dtype)
-        array._variable.write(tensors.scattered(whole, given, part))
+        target, part = _basic_view(array, key), as_tensor(whole.graph, value, array.dtype)
+        assign(target, Placeholder(_scattered(read(target), key, part)))
 
 
 @lowers(numpy.take)

@@ -199,6 +199,7 @@ class Placeholder:
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         advice = "use the array as it is, join arrays with np.stack, and fill an np.zeros_like(x)"
+        advice += ". For W.dot(x), write W @ x"
         if self._dtype.kind in "iu":
             advice += ". For table[x] or np.take(table, x), use npx.embedding(x, table)"
         elif self._dtype.kind == "b":

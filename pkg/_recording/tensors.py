@@ -114,23 +114,32 @@ def taken(tensor: Tensor, indices: Tensor | Array, axis: int) -> Tensor:
     return emit("_take", tensor, indices, axis=axis)
 
 
-def scattered(whole: Tensor, key: object, part: Tensor) -> Tensor:
-    """`whole` after `whole[key] = part`, for any constant key."""
-    size, count = math.prod(whole.shape), math.prod(part.shape)
-    sources: Array = numpy.arange(size).reshape(whole.shape)
-    sources[key] = numpy.arange(size, size + count).reshape(part.shape)  # type: ignore[call-overload]
-    return taken(joined([reshaped(whole, [size]), reshaped(part, [count])], 0), sources, 0)
+def scattered(whole: Tensor, places: Tensor | Array, part: Tensor, axis: int) -> Tensor:
+    """`whole` with `part` at these places along an axis. Of equal places, the last wins."""
+    size, count = whole.shape[axis], part.shape[axis]
+    old, new = numpy.arange(size), numpy.arange(size, size + count)
+    sources: Tensor | Array = old
+    if isinstance(places, Tensor):
+        graph = whole.graph
+        written = emit(
+            "scatter_nd", graph.constant(new), reshaped(places, [1, count]), shape=[size]
+        )
+        sources = emit("_maximum", written, graph.constant(old))
+    else:
+        old[places] = new
+    return taken(joined([whole, part], axis), sources, axis)
 
 
 def spliced(whole: Tensor, ranges: Sequence[range], part: Tensor) -> Tensor:
     """`whole` with `part` in place of `sliced(whole, ranges)`."""
     if not all(ranges):
         return whole
-    if any(span.step != 1 and len(span) > 1 for span in ranges):
-        return scattered(whole, numpy.ix_(*ranges), part)
-    for axis in reversed(range(len(ranges))):
+    for axis, span in reversed([*enumerate(ranges)]):
         band = sliced(whole, [*ranges[:axis], *map(range, whole.shape[axis:])])
-        before, after = range(ranges[axis][0]), range(ranges[axis][-1] + 1, whole.shape[axis])
+        if span.step != 1 and len(span) > 1:
+            part = scattered(band, numpy.arange(span.start, span.stop, span.step), part, axis)
+            continue
+        before, after = range(span[0]), range(span[-1] + 1, whole.shape[axis])
         pieces = [sliced_along(band, axis, before)] if before else []
         pieces += [part, sliced_along(band, axis, after)] if after else [part]
         part = joined(pieces, axis)

@@ -93,7 +93,6 @@ REFUSED = {
     "x += 1": "input 'x'",
     "np.split(x.T, 2)[0][0] *= 2": "input 'x'",
     "npx.softmax(x, out=x)": "input 'x'",
-    "z = x * 2; z[k] = 0": "scatter_nd",
     "z = x * 2; z.reshape(-1)[0] = 1; x = x + z": "depends on the strides",
     "z = x * 2; flat = z.ravel(); z += 1; x = flat * 2": "depends on the strides",
     "x = x * numpy.ma.array(Y, mask=Y > 0)": "MaskedArray",

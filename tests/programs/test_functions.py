@@ -59,6 +59,8 @@ np.add(x, y, dtype="f8"), np.multiply(u, u, dtype=int), np.add(x, y, dtype=int, 
 np.add.outer(v, x), np.where(b, x, 0), np.where(x, 1, 2.5), np.where(b, i, x), np.where(D > 0, u, 1)
 np.where(b, True, 2), np.where(s > 0, s, 1), np.clip(x, -1, 1), x.clip(0), x.clip(max=0)
 np.clip(x, None, y), np.clip(i, 0.5, 2), np.clip(u, -5, 300), np.clip(D, x, 1), np.clip(n, 0, 1)
+np.clip(u, -m, 100 * m), u.clip(m, 2 * m), i.clip(-m * 2**40), u.astype("u8").clip(-m, m)
+D.clip(x, 1), D.clip(-1, s)
 np.round(x), np.round(d, 2), (i * 7).round(-1), np.round(i), round(s[()], 1), np.nan_to_num(n)
 np.nan_to_num(n, nan=2, posinf=3), np.isclose(x, y, atol=1), np.isclose(n, n)
 np.isclose(n, n, equal_nan=True), np.select([x > 1, x > 0], [x, 2 * y], -1), x.astype(int)
@@ -155,6 +157,59 @@ def test_numpy(line):
 @pytest.mark.parametrize("line", SHARED + OURS)
 def test_through_each_binding(line, np, npx):
     check(line, np, npx)
+
+
+KEYS = (
+    """
+::-1; ::2, 1:, ::-3; 1, ::2, None; [1, 1, 0]; :, [[2], [-1]], [0, 3]; 1, :, [3, 0]; [0], 1:, [2, 1]
+[]; :, W[:3, :4] > 0; None, [1], ::2; j; :, k; ..., k[:, None] * [1, 0]; j, ::-1, k; k % 2, k, 1
+np.arange(2), t.argmax(1)[:, 0]; :, u % 3; :, k[:0]
+""".strip()
+    .replace("\n", "; ")
+    .split("; ")
+)
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize("write", ["y[{0}] = 7", "y[{0}] += np.cumsum(y[{0}], 0)"])
+def test_writes_at_each_kind_of_index(key, write):
+    scope = {"np": numpy, **CONSTANTS}
+    exec(
+        f"def function(t, j, k, u): y = t * 2; row = y[1]; {write.format(key)}; return y, row",
+        scope,
+    )
+    assert_compiles(pkg.npx, scope["function"], *map(INPUTS.get, "tjku"))
+
+
+@pytest.mark.parametrize("index", [1, numpy.int8(-1), numpy.array(1)], ids=repr)
+def test_a_recorded_scalar_gives_a_view_and_an_array_a_copy(index):
+    def function(t, j):
+        y = t * 2
+        before, after = y[:, j], y[j, ::-1]
+        before += 1
+        return y, before, after
+
+    assert_compiles(pkg.npx, function, INPUTS["t"], index)
+
+
+def test_a_write_at_an_index_out_of_range_raises():
+    def clear(x, k):
+        (y := x.copy())[k] = 0
+        return y
+
+    with pytest.raises(IndexError):
+        pkg.npx.compile(lambda x: clear(x, [0, 3]), INPUTS["x"])
+    with pytest.raises(IndexError):
+        pkg.npx.compile(clear, INPUTS["x"], 0)(INPUTS["x"], -4)
+
+
+def test_a_write_stores_tables_for_the_indexed_axes_alone():
+    def function(x):
+        y = x.copy()
+        y[::2, 1::2] = y[[5, 1, 2]] = 0
+        return y
+
+    assert len(record(function, [("x", (500, 500), "float32")])) < 20_000
 
 
 def test_bfloat16(np, npx):
