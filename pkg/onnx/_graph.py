@@ -72,7 +72,7 @@ def _plain(value: Any) -> Any:
 @functools.cache
 def _schema(op_type: str, opset: int) -> Schema:
     try:
-        found = onnx.defs.get_schema(op_type, opset)
+        found: Any = onnx.defs.get_schema(op_type, opset)
     except onnx.defs.SchemaError:
         raise Unsupported(f"opset {opset} does not have this operator") from None
     # An older opset is as good as the newest for an operator that has not changed since.

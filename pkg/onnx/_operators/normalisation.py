@@ -42,8 +42,9 @@ def _batch_normalization(
     training_mode: Literal[0] = 0,
 ) -> Tensor:
     channels = x if x.ndim > 1 else x[:, None]
-    arrays = (cast(values, x.dtype) for values in statistics)
-    return npx.batch_norm(channels, *arrays, eps=epsilon, use_global_stats=True).reshape(x.shape)
+    gamma, beta, centre, variance = (cast(values, x.dtype) for values in statistics)
+    y = npx.batch_norm(channels, gamma, beta, centre, variance, eps=epsilon, use_global_stats=True)
+    return y.reshape(x.shape)
 
 
 def normalise(x: Tensor, scale: Tensor, bias: Tensor, axis: int, epsilon: float) -> Tensor:
