@@ -168,3 +168,21 @@ bool twi_is_bounded(twi_graph *graph, const twi_value *value, double most) {
   }
   return true;
 }
+
+bool twi_has_fractions(twi_graph *graph, const twi_value *value) {
+  const twi_array *array = &value->array;
+  const void *data = twi_tensor_of(value).data;
+  int64_t strides[TW_MAX_NDIM];
+  twi_array_strides(array, strides);
+  for (int64_t i = 0; i < array->count && spend(graph, 1); i++) {
+    int64_t at = 0, rest = i;
+    for (int32_t axis = array->ndim - 1; axis >= 0; axis--) {
+      at += rest % array->shape[axis] * strides[axis];
+      rest /= array->shape[axis];
+    }
+    const double number =
+        array->dtype == TW_FLOAT64 ? ((const double *)data)[at] : ((const float *)data)[at];
+    if (floor(number) < number) return true;
+  }
+  return false;
+}

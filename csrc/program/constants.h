@@ -15,3 +15,6 @@ const void *twi_pack_constants(twi_graph *graph, twi_node *node);
 
 // Whether `value` is a row-major float32 or float64 constant with no magnitude above `most`.
 bool twi_is_bounded(twi_graph *graph, const twi_value *value, double most);
+
+// Whether `value`, a float32 or float64 constant, is known to hold more than whole numbers.
+bool twi_has_fractions(twi_graph *graph, const twi_value *value);

@@ -212,6 +212,18 @@ def test_a_write_stores_tables_for_the_indexed_axes_alone():
     assert len(record(function, [("x", (500, 500), "float32")])) < 20_000
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_exact_sums_stay_exact_when_they_are_scaled(dtype):
+    levels = numpy.arange(256, dtype=dtype)[:, None].repeat(49, 1)
+    ones = numpy.ones((49, 2), dtype)
+
+    def blur(x):
+        window = pkg.npx.convolution(x.reshape(-1, 1, 7, 7), ones[:, 0].reshape(1, 1, 7, 7))
+        return (window / 49).astype("u1"), (x @ ones / 49).astype("u1"), x.mean(1).astype("u1")
+
+    assert_compiles(pkg.npx, blur, levels)
+
+
 def test_bfloat16(np, npx):
     def function(x):
         joined = np.concatenate([x * x, np.tanh(x)]).astype("float32")
