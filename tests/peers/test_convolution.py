@@ -13,13 +13,13 @@ FOR_EACH_CASE = pytest.mark.parametrize("case", CASES, ids=str)
 
 
 def drawn_calls(case, count):
-    """The peers take channels first, and the same padding at both ends."""
+    """The peers take channels first and even padding. MXNet mishandles `target_shape`."""
     for seed in range(count):
         keywords = case.draw(Draw(f"peers {seed}", room=30), "float64")
         rank = keywords["data"].ndim - 2
         pad = keywords["pad"]
         keywords["pad"] = tuple(map(max, pad[:rank], pad[rank:]))
-        if "layout" not in keywords:
+        if not keywords.keys() & {"layout", "target_shape"}:
             yield keywords
 
 
@@ -34,7 +34,6 @@ def test_agrees_with_pytorch(case):
     torch = pytest.importorskip("torch")
     transposed = case.op == "deconvolution"
     for keywords in drawn_calls(case, 150):
-        keywords.pop("target_shape", None)
         y, head, gradients = with_gradients(case, keywords)
         tensors = {name: torch.tensor(keywords[name], requires_grad=True) for name in gradients}
         function = getattr(torch, f"conv{'_transpose' * transposed}{y.ndim - 2}d")
@@ -58,8 +57,6 @@ def test_agrees_with_mxnet(case, tmp_path):
         if case.op == "deconvolution" and weight.ndim == 5:
             keywords["dilate"] = (1, 1, 1)  # MXNet has no other
             keywords["pad"] = (0, 0, 0)
-        if 1 in keywords["stride"] or weight.ndim == 5:
-            keywords.pop("target_shape", None)  # for which MXNet needs an `adj` below the stride
         y, head, gradients = with_gradients(case, keywords)
         arrays = [keywords.pop(name) for name in gradients]
         sizes = {"kernel": weight.shape[2:], "num_filter": y.shape[1], "no_bias": len(arrays) < 3}

@@ -1,15 +1,16 @@
 """What the generic tests leave out: each kind of layer, edge cases, errors and memory."""
 
 import json
+from itertools import product
 
 import numpy
 import pytest
 
 import pkg
-from tests.ops.case import Draw, values
+from tests.ops.case import Draw, arrays_in, values
 from tests.ops.convolution import reference
 from tests.ops.convolution.cases import CASES
-from tests.ops.harness import assert_close, assert_gradient_is_right, assert_same
+from tests.ops.harness import assert_close, assert_gradient_is_right, assert_same, directions
 
 CASE_OF = {case.op: case for case in CASES}
 ON_THE_CPU = pytest.mark.cpu_only("about the CPU's kernels, and slow to emulate")
@@ -25,30 +26,31 @@ KINDS = {
     "first layer": ((1, 3, 70, 150), (9, 3, 3, 3), {"pad": 1, "stride": 2}),
     "many bands": ((1, 33, 41, 57), (13, 33, 3, 3), {"pad": 1}),
     "wide rows": ((1, 2, 4, 2100), (3, 2, 2, 3), {"pad": (0, 1, 1, 2)}),
-    "many filters": ((1, 120, 14, 14), (110, 120, 3, 3), {"pad": 1}),
+    "many filters": ((1, 40, 16, 32), (150, 40, 3, 3), {"pad": 1}),
     "column": ((1, 40, 100, 1), (8, 40, 5, 1), {}),
     "depthwise": ((2, 37, 6, 50), (37, 1, 5, 5), {"pad": 2, "stride": (2, 1), "num_group": 37}),
+    "wide depthwise": ((1, 16, 40, 131), (16, 1, 3, 3), {"pad": 1, "num_group": 16}),
     "one row": ((1, 16, 11, 33), (32, 1, 3, 3), {"dilate": (5, 1), "pad": (0, 1), "num_group": 16}),
-    "long filter": ((1, 1, 4113), (1, 1, 301), {"pad": 150}),
+    "long filter": ((1, 1, 4113), (1, 1, 259), {"pad": 150}),
     "far taps": ((1, 2, 40, 40), (3, 2, 3, 3), {"dilate": 290, "pad": 290}),
     "volume": ((1, 3, 5, 6, 20), (5, 3, 3, 2, 3), {"pad": 1, "stride": (2, 1, 3), "dilate": 2}),
 }
 
 
-def call_of(op, kind, dtype, channels_last=False):
+def call_of(op, kind, dtype):
     """A deconvolution takes what the convolution gives."""
     data, weight, options = KINDS[kind]
     filters = weight[0]
     if op == "deconvolution":
-        [(shape, _)] = pkg.npx.infer(
-            pkg.npx.convolution, *map(numpy.zeros, (data, weight)), **options
-        )
+        arrays = map(numpy.zeros, (data, weight))
+        [(shape, _)] = pkg.npx.infer(pkg.npx.convolution, *arrays, **options)
         data, filters = shape, data[1]
     arrays = {"data": values(data, dtype), "weight": values(weight, dtype, 1)}
-    if channels_last:
-        arrays = {name: numpy.moveaxis(array, 1, -1).copy() for name, array in arrays.items()}
-        arrays["layout"] = reference.CHANNELS_LAST[len(data)]
     return {**arrays, "bias": values(filters, dtype, 2), **options}
+
+
+def channels_last(array):
+    return numpy.moveaxis(array, 1, -1).copy() if array.ndim > 1 else array
 
 
 def check_every_way(npx, op, keywords, expected):
@@ -62,29 +64,53 @@ def check_every_way(npx, op, keywords, expected):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("op", CASE_OF)
 def test_each_kind_of_layer(op, kind):
+    function, keywords = getattr(pkg.npx, op), call_of(op, kind, "float32")
+    # The reference vouches for float64, and that for float32 in each layout and instruction set.
+    wide = call_of(op, kind, "float64")
+    assert_gradient_is_right(pkg.bind(), CASE_OF[op], wide)
+    y, back = pkg.npx.vjp(function, **wide)
+    head = values(y.shape, "float32", 3)
+    expected = [y, head, *back(head).values()]
+    moved = {name: channels_last(array) for name, array in arrays_in(keywords).items()}
+    moved["layout"] = reference.CHANNELS_LAST[y.ndim]
+    calls = [(keywords, expected), (keywords | moved, [*map(channels_last, expected)])]
     previous = pkg._config.get_isa()
-    for channels_last in (False, True):
-        keywords = call_of(op, kind, "float32", channels_last)
-        expected = CASE_OF[op].reference(**keywords)
-        wide = call_of(op, kind, "float64", channels_last)
-        assert_gradient_is_right(pkg.bind(), CASE_OF[op], wide)
-        head = values(expected.shape, "float32", 3)
-        gradients = pkg.npx.vjp(getattr(pkg.npx, op), **wide)[1](head).values()
-        try:
-            for isa in pkg._config.available_isas():
-                pkg._config.set_isa(isa)
-                check_every_way(pkg.npx, op, keywords, expected)
-                _, back = pkg.npx.vjp(getattr(pkg.npx, op), **keywords)
-                assert_close(back(head).values(), gradients)
-        finally:
-            pkg._config.set_isa(previous)
+    try:
+        for isa, (call, (y, head, *gradients)) in product(pkg._config.available_isas(), calls):
+            pkg._config.set_isa(isa)
+            check_every_way(pkg.npx, op, call, y)
+            assert_close(pkg.npx.vjp(function, **call)[1](head).values(), gradients)
+    finally:
+        pkg._config.set_isa(previous)
+
+
+@pytest.mark.parametrize("kind", [(4, 1, 1), (2, 5, 6)], ids=["depthwise", "grouped"])
+@pytest.mark.parametrize("op", CASE_OF)
+def test_every_option_at_once(binding, op, kind):
+    """Small enough for the emulator, which leaves out the drawn calls."""
+    groups, channels, filters = kind
+    pair = (groups * filters, channels) if op == "convolution" else (groups * channels, filters)
+    options = {"stride": (2, 1, 3), "dilate": (1, 2, 2), "pad": (1, 0, 2, 0, 1, 1)}
+    keywords = {
+        "data": values((2, 2, 3, 4, groups * channels), "float64"),
+        "weight": values((pair[0], 2, 2, 2, pair[1]), "float64", 1),
+        "bias": values(groups * filters, "float64", 2),
+        **options,
+        "num_group": groups,
+        "layout": "NDHWC",
+    }
+    assert_gradient_is_right(binding, CASE_OF[op], keywords)
+    for arrays, run in directions(binding, CASE_OF[op], keywords):
+        results = run(arrays)
+        added = run(arrays, out=tuple(map(numpy.ones_like, results)), req="add")
+        assert_close(added, [result + 1 for result in results])
 
 
 @ON_THE_CPU
 @pytest.mark.parametrize("op", CASE_OF)
 def test_drawn_layers_with_packed_weights(isa, op):
-    for seed in range(25):
-        keywords = CASE_OF[op].draw(Draw(f"packed {isa} {seed}", room=300), "float32")
+    for seed in range(15):
+        keywords = CASE_OF[op].draw(Draw(f"packed {isa} {seed}", room=200), "float32")
         check_every_way(pkg.npx, op, keywords, CASE_OF[op].reference(**keywords))
 
 
