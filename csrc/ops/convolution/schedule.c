@@ -47,17 +47,46 @@ static void take_phase(twi_correlation *c, twi_tap_axis *axis, int64_t first) {
   c->weight_offset += last * a.weight_stride;
 }
 
-static int64_t count_phases(const twi_tap_axis *axis) { return twi_min(axis->stride, axis->size); }
+// With one channel to write, as an inverse STFT has, neighbouring phases along the rows can stand
+// for filters: they take neighbouring taps from the same source.
+static bool has_phases_as_filters(const twi_pass *pass) {
+  const twi_correlation *c = &pass->layer.whole;
+  return c->groups == 1 && c->channels == 1 && !pass->has_bias && c->axes[2].dilation == 1;
+}
 
-static void transpose(twi_correlation *c, const twi_correlation *whole, int64_t phase) {
+// The end of the phases from `first` on that have the same start, and as many taps and outputs.
+static int64_t end_of_like_phases(const twi_tap_axis *a, int64_t first) {
+  const int64_t tap = (first - a->start) % a->stride, longer = a->taps % a->stride;
+  const int64_t end = first + (tap < longer ? longer : a->stride) - tap,
+                wider = a->size % a->stride;
+  return twi_min(end, first < wider ? wider : twi_min(a->stride, a->size));
+}
+
+static int64_t count_phases(const twi_pass *pass, int i) {
+  const twi_tap_axis *a = &pass->layer.whole.axes[i];
+  const int64_t phases = twi_min(a->stride, a->size);
+  if (i < 2 || !has_phases_as_filters(pass)) return phases;
+  int64_t runs = 0;
+  for (int64_t first = 0; first < phases; first = end_of_like_phases(a, first)) runs++;
+  return runs;
+}
+
+static void transpose(twi_correlation *c, const twi_pass *pass, int64_t phase) {
+  const twi_correlation *whole = &pass->layer.whole;
   c->channels = whole->filters, c->filters = whole->channels;
   c->source_sample = whole->target_sample, c->target_sample = whole->source_sample;
   c->source_channel = whole->target_filter, c->target_filter = whole->source_channel;
   c->weight_channel = whole->weight_filter, c->weight_filter = whole->weight_channel;
   for (int i = 2; i >= 0; i--) {
-    const int64_t phases = count_phases(&whole->axes[i]), rest = twi_quotient(phase, phases);
-    take_phase(c, &c->axes[i], phase - rest * phases);
-    phase = rest;
+    const twi_tap_axis *a = &whole->axes[i];
+    int64_t first = twi_take_digit(&phase, count_phases(pass, i));
+    if (i == 2 && has_phases_as_filters(pass)) {
+      int64_t run = first;
+      for (first = 0; run; run--) first = end_of_like_phases(a, first);
+      c->filters = end_of_like_phases(a, first) - first;
+      c->weight_filter = c->target_filter = 1;
+    }
+    take_phase(c, &c->axes[i], first);
   }
 }
 
@@ -246,10 +275,10 @@ bool twi_schedule_depthwise(twi_schedule *s, const twi_pass *pass) {
   const twi_correlation *c = &s->part;
   twi_bands *b = &s->bands;
   const int64_t lanes = pass->lanes, vector_bytes = lanes * pass->element_bytes;
-  // Channels that come first cost two transpositions, which vectors with many spare lanes do not
-  // earn.
-  const int64_t least_groups =
-      pass->layer.channels_last ? 3 : twi_round_up(c->groups, lanes) * 5 / 8;
+  // Where the direct kernel can fill its vectors, half empty ones do not earn two transpositions.
+  const int64_t least_groups = pass->layer.channels_last || c->axes[2].outputs < lanes
+                                   ? 3
+                                   : twi_round_up(c->groups, lanes) * 5 / 8;
   if (c->channels != 1 || c->filters != 1 || c->groups < least_groups ||
       c->weight_group > TWI_CHAIN_TERMS || c->axes[0].size * c->axes[0].outputs != 1 ||
       c->axes[0].taps != 1)
@@ -294,43 +323,49 @@ static int64_t product_bytes(const twi_pass *pass, int64_t rows, int64_t terms, 
   return twi_add_saturated(sums, twi_product_scratch_bytes(1, terms));
 }
 
+// Against the product in `s->method`. Times are in multiply-adds of vectors, and vectors that run
+// across the layout cost transpositions.
+static bool is_direct_faster(twi_schedule *s, const twi_pass *pass, bool is_packed) {
+  const twi_correlation *c = &s->part;
+  const int64_t pixels = twi_count_pixels(c), terms = c->channels * twi_count_taps(c);
+  if (!terms) return schedule_direct(s, pass, 0);
+  const bool channels_last = pass->layer.channels_last, has_all = s->method == TWI_ALL_TAPS;
+  const double filters = (double)c->filters, across = (double)twi_parts(c->filters, pass->lanes);
+  const double each_weight = is_packed || (has_all && pixels <= TWI_FEW) ? 0 : has_all ? 0.5 : 1.5;
+  const double each_pixel = channels_last ? across + 0.3 : 1.05 * across + 0.6;
+  const double used = (double)(has_all ? c->channels * twi_count_taps(&pass->layer.whole) : terms);
+  const double product =
+      300 + (used + 12) * (double)pixels * each_pixel + used * each_weight * filters;
+  const double each_vector =
+      filters * (double)(terms + 6) + channels_last * 12.0 * ((double)c->channels + filters);
+  // The table takes time, as does the latency of a lone sum.
+  const double most_vectors = (product - 6 * (double)terms) / each_vector;
+  if ((double)twi_parts(pixels, pass->lanes) > most_vectors) return false;
+  const int64_t vectors = schedule_direct(s, pass, terms);
+  return vectors && (double)vectors <= most_vectors;
+}
+
 void twi_schedule_phase(const twi_pass *pass, int64_t phase, twi_schedule *s) {
   const twi_correlation *whole = &pass->layer.whole;
   const bool is_transposed = pass->layer.is_transposed;
   twi_correlation *c = &s->part;
   *c = *whole;
-  if (is_transposed) transpose(c, whole, phase);
+  if (is_transposed) transpose(c, pass, phase);
   const int64_t all_taps = twi_count_taps(whole), filters = c->filters;
   const int64_t taps_each =
       pass->is_packed ? twi_taps_per_factor(c->channels, all_taps, filters, is_transposed) : 0;
   drop_taps_in_padding(c);
   twi_simplify_axes(c);
   if (twi_schedule_depthwise(s, pass)) return;
-  const int64_t pixels = twi_count_pixels(c), terms = c->channels * twi_count_taps(c);
   s->method = taps_each == 1                    ? TWI_TAP_BY_TAP
               : !is_transposed || all_taps == 1 ? TWI_ALL_TAPS
                                                 : TWI_GATHERED_TAPS;
-
-  // The time of each way, in that of a multiply-add of vectors. Vectors that run across the layout
-  // cost transpositions.
-  const bool channels_last = pass->layer.channels_last;
-  const bool takes_dots = s->method == TWI_ALL_TAPS && pixels <= TWI_FEW;
-  const double weights = taps_each || takes_dots ? 0 : s->method == TWI_ALL_TAPS ? 0.5 : 1.5;
-  const double used = (double)(s->method == TWI_ALL_TAPS ? all_taps * c->channels : terms);
-  const double vectors_across = (double)twi_parts(filters, pass->lanes);
-  const double each_pixel = channels_last ? vectors_across + 0.3 : 1.05 * vectors_across + 0.6;
-  const double product = 300 + used * ((double)pixels * each_pixel + weights * (double)filters);
-  const double each_vector = (double)filters * (double)(terms + 1) +
-                             channels_last * 12.0 * (double)(c->channels + filters);
-  const double setup = 6 * (double)terms;  // for the table, and the latency of a lone sum
-  if (!terms || setup + each_vector * (double)twi_parts(pixels, pass->lanes) <= product) {
-    const int64_t vectors = schedule_direct(s, pass, terms);
-    if (!terms || (vectors && setup + each_vector * (double)vectors <= product)) {
-      s->method = TWI_DIRECT;
-      return;
-    }
+  if (is_direct_faster(s, pass, taps_each)) {
+    s->method = TWI_DIRECT;
+    return;
   }
-  if (s->method == TWI_ALL_TAPS && !is_transposed && terms < all_taps * c->channels) {
+  const int64_t pixels = twi_count_pixels(c);
+  if (s->method == TWI_ALL_TAPS && !is_transposed && twi_count_taps(c) < all_taps) {
     *c = *whole;
     twi_simplify_axes(c);
   }
@@ -342,14 +377,16 @@ void twi_schedule_phase(const twi_pass *pass, int64_t phase, twi_schedule *s) {
 void twi_schedule_pass(twi_pass *pass) {
   const twi_correlation *whole = &pass->layer.whole;
   pass->phases = 1;
-  for (int i = 0; pass->layer.is_transposed && i < 3; i++)
-    pass->phases *= count_phases(&whole->axes[i]);
+  for (int i = 0; pass->layer.is_transposed && i < 3; i++) pass->phases *= count_phases(pass, i);
   if (pass->phases == 1) {
     twi_schedule_phase(pass, 0, &pass->only);
     pass->thread_bytes = pass->only.thread_bytes;
   } else {
     const int64_t terms = whole->filters * twi_count_taps(whole);
+    const twi_tap_axis *last = &whole->axes[2];
+    const int64_t filters =
+        has_phases_as_filters(pass) ? twi_min(last->stride, last->taps) : whole->channels;
     pass->thread_bytes =
-        twi_max(product_bytes(pass, PRODUCT_ROWS, terms, whole->channels), MOST_THREAD_BYTES);
+        twi_max(product_bytes(pass, PRODUCT_ROWS, terms, filters), MOST_THREAD_BYTES);
   }
 }

@@ -55,7 +55,7 @@ typedef struct twi_pass {
   twi_convolution layer;
   twi_isa isa;
   int32_t lanes, element_bytes;
-  bool is_packed, adds;
+  bool is_packed, has_bias, adds;
   int64_t phases, thread_bytes;
   twi_schedule only;  // if there is one phase
 } twi_pass;
@@ -89,11 +89,18 @@ TWI_INLINE int64_t twi_taps_per_factor(int64_t channels, int64_t taps, int64_t f
   return is_transposed ? 0 : taps;
 }
 
-// For a >= 0 and b > 0. A small call would spend much of its time dividing by 1 and 2.
+// For a >= 0 and b > 0. A small call would spend much of its time dividing.
 TWI_INLINE int64_t twi_quotient(int64_t a, int64_t b) {
-  return b <= 2 ? a >> (b - 1) : a < b ? 0 : a / b;
+  return !(b & (b - 1)) ? a >> __builtin_ctzll((uint64_t)b) : a < b ? 0 : a / b;
 }
 TWI_INLINE int64_t twi_parts(int64_t a, int64_t b) { return a ? twi_quotient(a - 1, b) + 1 : 0; }
+
+// Returns `*number % count`, and leaves the quotient.
+TWI_INLINE int64_t twi_take_digit(int64_t *number, int64_t count) {
+  const int64_t before = *number;
+  *number = twi_quotient(before, count);
+  return before - *number * count;
+}
 
 typedef struct twi_range {
   int64_t first, count;

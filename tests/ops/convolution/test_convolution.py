@@ -21,6 +21,8 @@ KINDS = {
     "one pixel, most taps in padding": ((2, 64, 1, 2), (33, 64, 3, 3), {"pad": 1, "stride": 2}),
     "frames of one channel": ((1, 1, 640), (34, 1, 256), {"stride": 128}),
     "padded frames": ((2, 1, 300), (50, 1, 200), {"stride": 100, "pad": 100}),
+    "patches": ((2, 3, 20, 30), (70, 3, 10, 10), {"stride": 10}),
+    "uneven frames": ((2, 1, 3, 503), (9, 1, 2, 53), {"stride": (1, 20), "pad": (0, 7)}),
     "small planes": ((5, 40, 5, 5), (130, 20, 3, 3), {"pad": 1, "num_group": 2}),
     "pointwise": ((2, 24, 3, 33), (17, 24, 1, 1), {}),
     "first layer": ((1, 3, 70, 150), (9, 3, 3, 3), {"pad": 1, "stride": 2}),

@@ -49,14 +49,14 @@ typedef struct band_task {
 
 TWI_INLINE band_task find_task(const twi_schedule *s, int64_t number) {
   const twi_bands *b = &s->bands;
-  band_task t = {.filter = take_digit(&number, b->filter_runs) * b->filters_each};
-  t.group = take_digit(&number, b->group_runs) * b->groups_each;
+  band_task t = {.filter = twi_take_digit(&number, b->filter_runs) * b->filters_each};
+  t.group = twi_take_digit(&number, b->group_runs) * b->groups_each;
   t.filters = twi_min(b->filters_each, s->part.filters - t.filter);
   t.groups = twi_min(b->groups_each, s->part.groups - t.group);
   int64_t counts[3];
   for (int i = 2; i >= 0; i--) {
     const twi_band_axis *a = &b->axes[i];
-    const int64_t index = take_digit(&number, a->bands);
+    const int64_t index = twi_take_digit(&number, a->bands);
     t.first[i] = index * a->each;
     counts[i] = index + 1 < a->bands ? a->each : s->part.axes[i].outputs - t.first[i];
     t.band = t.band * a->bands + index;

@@ -74,15 +74,8 @@ TWI_INLINE bool find_tap(const twi_correlation *c, const int64_t *first, const i
   return true;
 }
 
-// Returns `*number % count`, and leaves the quotient.
-TWI_INLINE int64_t take_digit(int64_t *number, int64_t count) {
-  const int64_t before = *number;
-  *number = twi_quotient(before, count);
-  return before - *number * count;
-}
-
 TWI_INLINE void locate_tap(const twi_correlation *c, int64_t number, int64_t *tap) {
-  for (int i = 2; i >= 0; i--) tap[i] = take_digit(&number, c->axes[i].taps);
+  for (int i = 2; i >= 0; i--) tap[i] = twi_take_digit(&number, c->axes[i].taps);
 }
 
 TWI_INLINE int64_t weight_of_tap(const twi_correlation *c, const int64_t *tap) {

@@ -14,15 +14,16 @@ typedef struct patches {
 
 // Finds the largest box that starts at `pixel` and has at most `count` pixels, and its sample.
 TWI_INLINE box find_box(const twi_correlation *c, int64_t *pixel, int64_t count, int64_t *first) {
-  for (int i = 2; i >= 0; i--) first[i] = take_digit(pixel, c->axes[i].outputs);
+  for (int i = 2; i >= 0; i--) first[i] = twi_take_digit(pixel, c->axes[i].outputs);
   const int64_t width = c->axes[2].outputs;
   if (first[2] || count < width) return (box){0, 1, twi_min(count, width - first[2])};
   return (box){0, twi_min(twi_quotient(count, width), c->axes[1].outputs - first[1]), width};
 }
 
-// Terms of a block that share a tap: those of `count` channels, `step` terms apart.
+// Some terms of a block, `step` apart in it and `source_step` apart in the source: one tap of
+// several channels or, in a wide kernel that has no padding, several taps of one.
 typedef struct term_run {
-  int64_t tap[3], channel, count, step;
+  int64_t tap[3], channel, count, step, source_step;
 } term_run;
 
 // The run that starts `done` terms into a block of `terms`. Returns `done` for the next run.
@@ -30,15 +31,23 @@ TWI_INLINE int64_t find_run(const patches *p, int64_t first, int64_t done, int64
                             term_run *run) {
   const int64_t taps = twi_count_taps(p->c);
   int64_t number = p->first_term + first + done;
+  run->source_step = p->c->source_channel;
   if (p->taps_are_outer) {
-    run->channel = take_digit(&number, p->c->channels);
+    run->channel = twi_take_digit(&number, p->c->channels);
     run->count = twi_min(terms - done, p->c->channels - run->channel);
     run->step = 1;
     locate_tap(p->c, number, run->tap);
     return done + run->count;
   }
-  locate_tap(p->c, take_digit(&number, taps), run->tap);
+  locate_tap(p->c, twi_take_digit(&number, taps), run->tap);
   run->channel = number;
+  const twi_tap_axis *across = &p->c->axes[2];
+  if (across->taps > twi_min(p->c->channels, 7) && twi_stays_inside(across)) {
+    run->count = twi_min(terms - done, across->taps - run->tap[2]);
+    run->step = 1;
+    run->source_step = across->dilation * across->source_stride;
+    return done + run->count;
+  }
   run->count = twi_parts(terms - done, taps);
   run->step = taps;
   return done + 1 < taps ? done + 1 : terms;
@@ -67,7 +76,9 @@ static void pack_patches(const twi_packer *self, const void *data, const twi_blo
       view from = {.data =
                        (real *)data + sample * c->source_sample + run.channel * c->source_channel};
       box n = {run.count, outputs.rows, outputs.columns};
-      if (find_tap(c, first, run.tap, &to, &from, &n)) copy_box(to, from, n, false);
+      if (!find_tap(c, first, run.tap, &to, &from, &n)) continue;
+      from.channel = run.source_step;
+      copy_box(to, from, n, false);
     }
     pixel += outputs.rows * outputs.columns;
   }
@@ -89,23 +100,19 @@ static void pack_weights(const twi_packer *self, const void *data, const twi_blo
 }
 
 // Sets the left factor to the product's patches. Those that are a matrix as they lie in the source
-// need no packing: one tap of many channels, or many taps of one. A product that adds then leaves
-// out the pixels that see only padding.
+// need no packing. A product that adds then leaves out the pixels that see only padding.
 static void take_patches(twi_product *product, const patches *p, const real *source) {
   const twi_correlation *c = p->c;
   const int64_t terms = product->right.inner, rows = product->rows;
   int64_t sample = p->first_pixel, first[3];
   box n = find_box(c, &sample, rows, first);
   term_run run;
-  const bool has_one_tap = find_run(p, 0, 0, terms, &run) == terms && run.count == terms;
-  const bool has_one_row = c->channels == 1 && terms == c->axes[2].taps && twi_has_no_padding(c);
-  const int64_t step =
-      has_one_tap ? c->source_channel : c->axes[2].dilation * c->axes[2].source_stride;
+  const bool is_one_run = find_run(p, 0, 0, terms, &run) == terms && run.count == terms;
   view to = {(real *)product->result.data, 0, 0, product->result.row_stride};
   view from = {.data = (real *)source + sample * c->source_sample};
-  if ((has_one_tap || has_one_row) && (rows <= 12 || step == 1) && n.columns == rows &&
+  if (is_one_run && (rows <= 12 || run.source_step == 1) && n.columns == rows &&
       find_tap(c, first, run.tap, &to, &from, &n) && (n.columns == rows || product->adds)) {
-    product->left = (twi_matrix){from.data, from.column, step};
+    product->left = (twi_matrix){from.data, from.column, run.source_step};
     product->rows = n.columns;
     product->result.data = to.data;
     if (terms <= TWI_LONG_INNER) product->scratch = NULL;
@@ -120,7 +127,7 @@ static void take_patches(twi_product *product, const patches *p, const real *sou
 static tw_status multiply_pixels(twi_team *team, const job *j, int64_t task, char *scratch) {
   const twi_schedule *s = j->schedule;
   const twi_correlation *c = &s->part, *whole = &j->pass->layer.whole;
-  const int64_t group = take_digit(&task, c->groups), taps = twi_count_taps(c);
+  const int64_t group = twi_take_digit(&task, c->groups), taps = twi_count_taps(c);
   const int64_t first_pixel = task * s->rows_each, pixels = twi_count_pixels(c);
   const int64_t rows = twi_min(s->rows_each, c->samples * pixels - first_pixel);
   const int64_t factors = s->method == TWI_TAP_BY_TAP ? taps : 1;
@@ -132,7 +139,8 @@ static tw_status multiply_pixels(twi_team *team, const job *j, int64_t task, cha
                   c,
                   first_pixel,
                   .pixels_are_rows = true,
-                  .taps_are_outer = s->method != TWI_ALL_TAPS || j->pass->layer.channels_last};
+                  .taps_are_outer = s->method != TWI_ALL_TAPS ||
+                                    (j->pass->layer.channels_last && c->channels > 1)};
   const patches right = {{pack_weights}, c, .taps_are_outer = true};
   const real *bias = j->bias ? j->bias + group * c->filters : NULL;
   real *target = j->target + group * c->filters * c->target_filter;
