@@ -206,8 +206,7 @@ static tw_status measure(twi_call *call, twi_convolution *layer, int64_t *shape)
 
 static int64_t element_bytes(tw_dtype dtype) { return dtype == TW_FLOAT64 ? 8 : 4; }
 
-static void schedule(twi_call *call, twi_pass *pass, tw_dtype dtype, bool has_bias) {
-  pass->has_bias = has_bias;
+static void schedule(twi_call *call, twi_pass *pass, tw_dtype dtype) {
   pass->element_bytes = (int32_t)element_bytes(dtype);
   pass->lanes = *TWI_REAL_KERNEL(call->team.isa, dtype, twi_convolution_lanes);
   pass->isa = call->team.isa;
@@ -234,7 +233,7 @@ static tw_status infer_forward(twi_call *call) {
   const tw_dtype dtype = twi_take_with_weights(call, WEIGHT, DATA, 1u << BIAS);
   twi_add_output(call, dtype, ndim, shape);
   if (twi_is_on_gpu(call) || !has_elements(shape, ndim)) return TW_OK;
-  schedule(call, pass, dtype, twi_is_present(&call->inputs[BIAS]));
+  schedule(call, pass, dtype);
   if (call->packed && pass->phases == 1 && pass->only.method >= TWI_TAP_BY_TAP)
     twi_take_as(call, WEIGHT, TW_NO_DTYPE);
   return TW_OK;
@@ -254,7 +253,7 @@ static tw_status infer_backward(twi_call *call) {
   twi_add_output(call, dtype, 1, &shape[pass->layer.channels_last ? data->ndim - 1 : 1]);
   pass->layer.is_transposed = !pass->layer.is_transposed;
   if (twi_is_on_gpu(call) || !data->count) return TW_OK;
-  schedule(call, pass, dtype, false);
+  schedule(call, pass, dtype);
   call->step.scratch_bytes =
       twi_max(call->step.scratch_bytes, twi_product_scratch_bytes(call->team.threads, INT64_MAX));
   return TW_OK;

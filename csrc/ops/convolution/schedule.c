@@ -51,7 +51,7 @@ static void take_phase(twi_correlation *c, twi_tap_axis *axis, int64_t first) {
 // for filters: they take neighbouring taps from the same source.
 static bool has_phases_as_filters(const twi_pass *pass) {
   const twi_correlation *c = &pass->layer.whole;
-  return c->groups == 1 && c->channels == 1 && !pass->has_bias && c->axes[2].dilation == 1;
+  return c->groups == 1 && c->channels == 1 && c->axes[2].dilation == 1;
 }
 
 // The end of the phases from `first` on that have the same start, and as many taps and outputs.
@@ -336,8 +336,9 @@ static bool is_direct_faster(twi_schedule *s, const twi_pass *pass, bool is_pack
   const double used = (double)(has_all ? c->channels * twi_count_taps(&pass->layer.whole) : terms);
   const double product =
       300 + (used + 12) * (double)pixels * each_pixel + used * each_weight * filters;
-  const double each_vector =
-      filters * (double)(terms + 6) + channels_last * 12.0 * ((double)c->channels + filters);
+  const double gathered = c->axes[2].stride > 2 ? (double)terms * pass->lanes : 0;
+  const double each_vector = filters * (double)(terms + 6) + gathered +
+                             channels_last * 12.0 * ((double)c->channels + filters);
   // The table takes time, as does the latency of a lone sum.
   const double most_vectors = (product - 6 * (double)terms) / each_vector;
   if ((double)twi_parts(pixels, pass->lanes) > most_vectors) return false;

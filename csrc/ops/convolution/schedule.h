@@ -55,7 +55,7 @@ typedef struct twi_pass {
   twi_convolution layer;
   twi_isa isa;
   int32_t lanes, element_bytes;
-  bool is_packed, has_bias, adds;
+  bool is_packed, adds;
   int64_t phases, thread_bytes;
   twi_schedule only;  // if there is one phase
 } twi_pass;

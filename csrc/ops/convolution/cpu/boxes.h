@@ -10,6 +10,7 @@ typedef struct job {
   const twi_pass *pass;
   const twi_schedule *schedule;
   const real *source, *weights, *packed, *bias;
+  int64_t bias_step;  // 0 if all filters have one bias, of which `bias` holds a tile's worth
   real *target;
   char *scratch;
   twi_activation activation;

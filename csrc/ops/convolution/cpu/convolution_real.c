@@ -13,6 +13,9 @@ static const real *elements_of(const twi_array *array) {
 
 static tw_status run_pass(twi_run *run, const twi_array *source, const twi_array *bias) {
   const twi_pass *pass = TWI_STATE_OF(run, twi_pass);
+  const int64_t biases = bias ? bias->count : 0;
+  real common_bias[TWI_DIRECT_ROWS];
+  for (int i = 0; i < TWI_DIRECT_ROWS; i++) common_bias[i] = biases == 1 ? *(real *)bias->data : 0;
   twi_schedule scheduled;
   const twi_schedule *s = pass->phases == 1 ? &pass->only : &scheduled;
   for (int64_t phase = 0; phase < pass->phases; phase++) {
@@ -23,7 +26,8 @@ static tw_status run_pass(twi_run *run, const twi_array *source, const twi_array
              .source = elements_of(source) + s->part.source_offset,
              .weights = elements_of(&run->inputs[WEIGHT]) + s->part.weight_offset,
              .packed = run->step->packed,
-             .bias = bias ? (const real *)bias->data : NULL,
+             .bias = biases > 1 ? (const real *)bias->data : common_bias,
+             .bias_step = biases > 1,
              .target = (real *)run->outputs[0].data + s->part.target_offset,
              .scratch = run->scratch,
              .activation = run->step->activation,

@@ -96,7 +96,7 @@ static void correlate_depthwise(void *argument, int64_t begin, int64_t end, int3
     copy_box((view){(real *)weights, 1, 0, LANES},
              (view){(real *)j->weights - c->weight_offset + task.group * all_taps, all_taps, 0, 1},
              (box){task.groups, 1, all_taps}, false);
-    if (j->bias) r.bias = load_up_to(j->bias + task.group, task.groups);
+    if (j->bias_step) r.bias = load_up_to(j->bias + task.group, task.groups);
     r.columns = task.columns;
     for (int64_t row = 0, rows; row < task.rows; row += rows) {
       box n;

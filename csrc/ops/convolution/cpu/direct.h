@@ -152,7 +152,7 @@ TWI_INLINE void correlate_block(const band *b, tiling t, int64_t group) {
   to.data += first * to.channel;
   box n = {0, b->task.rows, b->task.columns};
   for (int64_t done = 0; done < filters;) {
-    t.bias = j->bias && !t.resumes ? j->bias + first + done : no_bias;
+    t.bias = t.resumes ? no_bias : j->bias + (first + done) * j->bias_step;
     t.target = bands->joins_rows ? b->sums + n.channels * t.target_stride : to.data;
     const int64_t rows = correlate_rows(&t, filters - done, b->places, b->place_count);
     done += rows;

@@ -142,7 +142,7 @@ static tw_status multiply_pixels(twi_team *team, const job *j, int64_t task, cha
                   .taps_are_outer = s->method != TWI_ALL_TAPS ||
                                     (j->pass->layer.channels_last && c->channels > 1)};
   const patches right = {{pack_weights}, c, .taps_are_outer = true};
-  const real *bias = j->bias ? j->bias + group * c->filters : NULL;
+  const real *bias = j->bias + group * c->filters * j->bias_step;
   real *target = j->target + group * c->filters * c->target_filter;
   int64_t sample = first_pixel, first[3];
   const bool is_direct = c->target_filter == 1 && factors == 1 && !j->adds &&
@@ -150,7 +150,7 @@ static tw_status multiply_pixels(twi_team *team, const job *j, int64_t task, cha
   const twi_product each = {
       .rows = rows,
       .right = {{NULL, taps == 1 ? c->weight_channel : 1, c->weight_filter}, terms, c->filters, 1},
-      .bias = twi_repeated_row(bias),
+      .bias = {j->bias_step || *bias ? bias : NULL, 0, j->bias_step},
       .result = is_direct
                     ? twi_row_major(target_view(c, target + sample * c->target_sample, first).data,
                                     c->axes[2].target_stride)
@@ -160,7 +160,8 @@ static tw_status multiply_pixels(twi_team *team, const job *j, int64_t task, cha
       .activation = factors == 1 ? j->activation : TWI_IDENTITY,
       .adds = factors > 1};
   for (int64_t i = 0; each.adds && i < stride; i += LANES) {
-    const vreal start = bias && i < c->filters ? load_up_to(bias + i, c->filters - i) : (vreal){0};
+    const vreal start =
+        j->bias_step && i < c->filters ? load_up_to(bias + i, c->filters - i) : (vreal){0};
     for (int64_t row = 0; row < rows; row++) v_store(sums + row * stride + i, start);
   }
   for (int64_t i = 0; i < factors; i++, left.first_term += terms) {
