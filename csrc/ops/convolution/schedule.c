@@ -11,6 +11,10 @@ enum {
   MOST_PARTIAL_BYTES = 256 << 10,
   // Those two, with the table of terms, the sums, and partial sums rounded up to a tile.
   MOST_THREAD_BYTES = MOST_BAND_BYTES + MOST_PARTIAL_BYTES + (704 << 10),
+  // Shorter blocks of terms, smaller bands and shorter runs of filters spend too long copying.
+  LEAST_BLOCK_TERMS = 128,
+  LEAST_BAND_PIXELS = 512,
+  LEAST_RUN_FILTERS = 128,
   PRODUCT_ROWS = 96,
 };
 
@@ -134,8 +138,10 @@ void twi_simplify_axes(twi_correlation *c) {
   }
 }
 
-// ---- The direct kernel's bands
+// ---- Bands
 
+// Into bands of about `most` outputs, which start at multiples of `multiple` and have at least so
+// many.
 static void cut_axis(twi_band_axis *band, int64_t outputs, int64_t most, int64_t multiple) {
   band->bands = twi_parts(outputs, twi_max(most, 1));
   band->each = band->most = (int32_t)twi_parts(outputs, band->bands);
@@ -177,16 +183,18 @@ static bool measure_bands(twi_bands *b, const twi_correlation *c, const twi_pass
     bytes *= b->axes[i].phases;
   }
   const int64_t lanes = pass->lanes, taps = twi_count_taps(c), channels = twi_max(c->channels, 1);
-  const int64_t least_terms = twi_max(128, channels * taps / TWI_CHAIN_TERMS);
+  const int64_t least_terms = twi_max(LEAST_BLOCK_TERMS, channels * taps / TWI_CHAIN_TERMS);
   const int64_t least_channels = twi_min(twi_parts(least_terms, taps), channels);
-  const int64_t near = twi_quotient(DIRECT_BYTES, bytes * least_channels);
-  const int64_t positions = twi_min(twi_max(near, 512), 256 * lanes);
-  cut_axis(columns, c->axes[2].outputs, halos[1] ? twi_max(positions / 2, 256) : positions, lanes);
+  const int64_t cached = twi_quotient(DIRECT_BYTES, bytes * least_channels);
+  // Rows that end inside a vector, and a band that takes in a short last one, need the other half.
+  const int64_t most_positions = TWI_MOST_BAND_VECTORS / 2 * lanes;
+  const int64_t positions = twi_min(twi_max(cached, LEAST_BAND_PIXELS), most_positions);
+  cut_axis(columns, c->axes[2].outputs, halos[1] ? positions / 2 : positions, lanes);
   const int64_t shared = columns->bands == 1 ? shared_padding(&c->axes[2], halos[2]) : 0;
   const int64_t pitch = columns->most + halos[2] - shared;
   const int64_t tallest = twi_max(twi_quotient(positions, pitch) - halos[1] / 2, halos[1]);
   cut_axis(rows, c->axes[1].outputs,
-           twi_min(tallest, twi_quotient(256 * lanes, twi_max(pitch, lanes))), 1);
+           twi_min(tallest, twi_quotient(most_positions, twi_max(pitch, lanes))), 1);
   cut_axis(slices, c->axes[0].outputs, 1, 1);
   const int64_t plane = twi_add_saturated(twi_mul_saturated(rows->most + halos[1], pitch), shared);
   if (twi_mul_saturated(plane, bytes * least_channels) > MOST_BAND_BYTES) return false;
@@ -207,7 +215,8 @@ static bool measure_bands(twi_bands *b, const twi_correlation *c, const twi_pass
 // The kernel's offsets are 32 bits of bytes.
 static bool is_within_reach(int64_t elements) { return elements <= INT32_MAX / 8; }
 
-// A copy pays for itself if many filters read it, unless the source is compact as it lies.
+// A copy pays for itself if each element is read many times, unless the channels lie close together
+// and in different sets of the cache.
 static bool should_read_in_place(const twi_correlation *c, const twi_bands *b) {
   const twi_tap_axis *a = &c->axes[2];
   return twi_has_no_padding(c) && a->stride == 1 && a->source_stride == 1 &&
@@ -244,9 +253,9 @@ static int64_t schedule_direct(twi_schedule *s, const twi_pass *pass, int64_t te
 
   // A filter's sums wait in scratch from one block of terms to the next.
   const bool has_blocks = b->channels_each < c->channels || terms > TWI_CHAIN_TERMS;
-  const int64_t partial_bytes = has_blocks * (b->joins_rows ? joined : apart) * lanes * size;
+  const int64_t partial_bytes = has_blocks * twi_max(vectors, joined) * lanes * size;
   const int64_t work = (terms + 4) * vectors;  // of a filter in a band
-  int64_t filters = twi_max(twi_quotient(8 * TWI_LEAST_TASK_WORK, work), 128);
+  int64_t filters = twi_max(twi_quotient(8 * TWI_LEAST_TASK_WORK, work), LEAST_RUN_FILTERS);
   if (has_blocks) filters = twi_min(filters, twi_quotient(MOST_PARTIAL_BYTES, partial_bytes));
   filters = twi_parts(c->filters, twi_parts(c->filters, filters));
   b->filters_each = filters < c->filters ? twi_round_up(filters, TWI_DIRECT_ROWS) : filters;
@@ -275,16 +284,16 @@ bool twi_schedule_depthwise(twi_schedule *s, const twi_pass *pass) {
   const twi_correlation *c = &s->part;
   twi_bands *b = &s->bands;
   const int64_t lanes = pass->lanes, vector_bytes = lanes * pass->element_bytes;
-  // Where the direct kernel can fill its vectors, half empty ones do not earn two transpositions.
-  const int64_t least_groups = pass->layer.channels_last || c->axes[2].outputs < lanes
-                                   ? 3
-                                   : twi_round_up(c->groups, lanes) * 5 / 8;
-  if (c->channels != 1 || c->filters != 1 || c->groups < least_groups ||
-      c->weight_group > TWI_CHAIN_TERMS || c->axes[0].size * c->axes[0].outputs != 1 ||
-      c->axes[0].taps != 1)
+  if (c->channels != 1 || c->filters != 1 || c->groups < 3 || c->weight_group > TWI_CHAIN_TERMS ||
+      c->axes[0].size * c->axes[0].outputs != 1 || c->axes[0].taps != 1)
     return false;
-  // With the channels last, a band's lines should stay in the cache for all the groups.
-  const int64_t pixel_bytes = twi_max(vector_bytes, pass->layer.channels_last * c->groups);
+  // Where the direct kernel can fill its vectors, half empty ones do not earn two transpositions.
+  if (!pass->layer.channels_last && c->axes[2].outputs >= lanes &&
+      c->groups < twi_round_up(c->groups, lanes) * 5 / 8)
+    return false;
+  // With the channels last, a band's lines should stay in the second-level cache for all groups.
+  const int64_t pixel_bytes =
+      twi_max(vector_bytes, pass->layer.channels_last * c->groups * pass->element_bytes / 4);
   int64_t vectors = 1;
   cut_axis(b->axes, 1, 1, 1);
   for (int i = 2; i >= 0; i--) {

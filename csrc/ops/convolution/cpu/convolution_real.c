@@ -44,9 +44,8 @@ tw_status FOR_REAL(twi_cpu_convolution)(twi_run *run) {
   return run_pass(run, &run->inputs[DATA], &run->inputs[BIAS]);
 }
 
-// ---- The weight's gradient: for each term and filter, the sum over pixels of source times target
-
-// In these jobs `weights` is the gradient.
+// ---- The weight's gradient: for each term and filter, the sum over pixels of source times target.
+// It goes to a job's `weights`.
 
 static __attribute__((noinline)) vreal load_apart(const real *source, int64_t step, int64_t count) {
   return load_run(source, step, count);

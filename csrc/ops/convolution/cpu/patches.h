@@ -145,13 +145,13 @@ static tw_status multiply_pixels(twi_team *team, const job *j, int64_t task, cha
   const real *bias = j->bias + group * c->filters * j->bias_step;
   real *target = j->target + group * c->filters * c->target_filter;
   int64_t sample = first_pixel, first[3];
-  const bool is_direct = c->target_filter == 1 && factors == 1 && !j->adds &&
-                         find_box(c, &sample, rows, first).columns == rows;
+  const bool writes_target = c->target_filter == 1 && factors == 1 && !j->adds &&
+                             find_box(c, &sample, rows, first).columns == rows;
   const twi_product each = {
       .rows = rows,
       .right = {{NULL, taps == 1 ? c->weight_channel : 1, c->weight_filter}, terms, c->filters, 1},
       .bias = {j->bias_step || *bias ? bias : NULL, 0, j->bias_step},
-      .result = is_direct
+      .result = writes_target
                     ? twi_row_major(target_view(c, target + sample * c->target_sample, first).data,
                                     c->axes[2].target_stride)
                     : twi_row_major(sums, stride),
@@ -194,7 +194,7 @@ static tw_status multiply_pixels(twi_team *team, const job *j, int64_t task, cha
     TWI_TRY(FOR_REAL(twi_multiply)(team, &product));
   }
   if (each.adds) activate(j->activation, (vreal *)sums, rows * stride / LANES);
-  for (int64_t row = 0; row < rows && !is_direct;) {
+  for (int64_t row = 0; row < rows && !writes_target;) {
     sample = first_pixel + row;
     box n = find_box(c, &sample, rows - row, first);
     n.channels = c->filters;
