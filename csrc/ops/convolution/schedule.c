@@ -147,7 +147,7 @@ static void cut_axis(twi_band_axis *band, int64_t outputs, int64_t most, int64_t
   band->each = band->most = (int32_t)twi_parts(outputs, band->bands);
   if (band->bands == 1) return;
   band->each = band->most = (int32_t)twi_round_up(band->each, multiple);
-  band->bands = twi_ceil_div(outputs, band->each);
+  band->bands = twi_parts(outputs, band->each);
   const int64_t rest = outputs - (band->bands - 1) * band->each;
   if (band->bands == 1) {
     band->each = band->most = (int32_t)outputs;
@@ -198,7 +198,7 @@ static bool measure_bands(twi_bands *b, const twi_correlation *c, const twi_pass
   cut_axis(slices, c->axes[0].outputs, 1, 1);
   const int64_t plane = twi_add_saturated(twi_mul_saturated(rows->most + halos[1], pitch), shared);
   if (twi_mul_saturated(plane, bytes * least_channels) > MOST_BAND_BYTES) return false;
-  const int64_t fitting = twi_min(twi_quotient(DIRECT_BYTES * 5 / 4, plane * bytes),
+  const int64_t fitting = twi_min(twi_quotient(DIRECT_BYTES + DIRECT_BYTES / 4, plane * bytes),
                                   twi_quotient(TWI_CHAIN_TERMS, taps));
   b->channels_each = twi_parts(channels, twi_parts(channels, twi_max(fitting, least_channels)));
   int64_t stride = plane;

@@ -149,7 +149,11 @@ static tw_status multiply_pixels(twi_team *team, const job *j, int64_t task, cha
                              find_box(c, &sample, rows, first).columns == rows;
   const twi_product each = {
       .rows = rows,
-      .right = {{NULL, taps == 1 ? c->weight_channel : 1, c->weight_filter}, terms, c->filters, 1},
+      .right = {{NULL, taps == 1 ? c->weight_channel : 1, c->weight_filter},
+                terms,
+                c->filters,
+                1,
+                TWI_STRIDED},
       .bias = {j->bias_step || *bias ? bias : NULL, 0, j->bias_step},
       .result = writes_target
                     ? twi_row_major(target_view(c, target + sample * c->target_sample, first).data,
