@@ -15,6 +15,7 @@ enum {
   LEAST_BLOCK_TERMS = 128,
   LEAST_BAND_PIXELS = 512,
   LEAST_RUN_FILTERS = 128,
+  MOST_RUN_WORK = 8 * TWI_LEAST_TASK_WORK,
   PRODUCT_ROWS = 96,
 };
 
@@ -255,7 +256,7 @@ static int64_t schedule_direct(twi_schedule *s, const twi_pass *pass, int64_t te
   const bool has_blocks = b->channels_each < c->channels || terms > TWI_CHAIN_TERMS;
   const int64_t partial_bytes = has_blocks * twi_max(vectors, joined) * lanes * size;
   const int64_t work = (terms + 4) * vectors;  // of a filter in a band
-  int64_t filters = twi_max(twi_quotient(8 * TWI_LEAST_TASK_WORK, work), LEAST_RUN_FILTERS);
+  int64_t filters = twi_max(twi_quotient(MOST_RUN_WORK, work), LEAST_RUN_FILTERS);
   if (has_blocks) filters = twi_min(filters, twi_quotient(MOST_PARTIAL_BYTES, partial_bytes));
   filters = twi_parts(c->filters, twi_parts(c->filters, filters));
   b->filters_each = filters < c->filters ? twi_round_up(filters, TWI_DIRECT_ROWS) : filters;
