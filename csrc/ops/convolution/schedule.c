@@ -244,7 +244,7 @@ static int64_t schedule_direct(twi_schedule *s, const twi_pass *pass, int64_t te
   const int64_t apart = rows->most * twi_parts(columns->most, lanes);
   const int64_t joined = twi_parts((rows->most - 1) * rows->step + columns->most, lanes);
   // Joined rows cost a copy of the results, and perhaps one of the source.
-  b->joins_rows = columns->most < lanes || joined * (terms + 8) < apart * terms;
+  b->joins_rows = columns->most < lanes || joined * (terms + 16) < apart * terms;
   const int64_t vectors = b->joins_rows ? joined : apart;
   b->joins_rows |=
       pass->adds || c->axes[2].target_stride != 1 || !is_within_reach(c->target_sample);
