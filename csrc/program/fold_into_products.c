@@ -112,19 +112,23 @@ static twi_value scaled_weights(twi_graph *graph, const twi_node *layer, twi_val
   return twi_reshaped(graph, product, weight.array.ndim, weight.array.shape);
 }
 
+// Terms that are scaled one by one could overflow or vanish where their sum does not. Weights that
+// are whole numbers are not scaled, since their sums can be exact: a box blur of 255s must give
+// 255.
+static bool can_scale(twi_graph *graph, const twi_value *weight, twi_value scale) {
+  const twi_value inverse = compute(graph, "_reciprocal", scale, none);
+  return twi_is_constant(weight) && twi_is_bounded(graph, &scale, LARGE) &&
+         twi_is_bounded(graph, &inverse, 1e12) && twi_has_fractions(graph, weight);
+}
+
 // Has the layer give `(its result + before) * scale + after`, for each channel. Any of the three
-// may be absent. Large numbers are left alone: terms that are scaled one by one could overflow
-// where their sum does not, and adding and subtracting 2^23 is a way to round. Weights that are
-// whole numbers are not scaled, since their sums can be exact: a box blur of 255s must give 255.
+// may be absent. Large shifts are not merged, since adding and subtracting 2^23 is a way to round.
 static bool folds_affine(twi_graph *graph, const twi_node *layer, const twi_node *node,
                          twi_value before, twi_value scale, twi_value after) {
-  const twi_value *weight = &layer->inputs[WEIGHT];
   const twi_array *result = &layer->outputs[0].array;
   const int64_t channels = result->shape[channel_axis(layer)];
   twi_value bias = layer->inputs[BIAS];
-  if (scale.buffer && !(twi_is_constant(weight) && twi_is_bounded(graph, &scale, LARGE) &&
-                        twi_has_fractions(graph, weight)))
-    return false;
+  if (scale.buffer && !can_scale(graph, &layer->inputs[WEIGHT], scale)) return false;
   if (bias.buffer && after.buffer && !twi_is_bounded(graph, &after, LARGE)) return false;
   twi_node *folded = in_place_of(graph, layer, node);
   if (before.buffer) bias = bias.buffer ? compute(graph, "_add", bias, before) : before;

@@ -1,5 +1,6 @@
 """Finds draws and clocks, of which two recordings can agree by chance."""
 
+import contextlib
 import gc
 import pickle
 import random
@@ -7,7 +8,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
@@ -96,6 +97,27 @@ def _moved_by(action: Callable[[], Any], generators: list[Any]) -> list[Any]:
     return [each for each, old in zip(generators, states, strict=True) if _state(each) != old]
 
 
+@contextlib.contextmanager
+def _noting_collections(threads: set[int]) -> Iterator[None]:
+    """Keeps in `threads` any that is collecting garbage, whose callbacks and finalisers may read a
+    clock in the middle of any function."""
+
+    def first(phase: str, _: Any) -> None:
+        threads.add(threading.get_ident())
+
+    def last(phase: str, _: Any) -> None:
+        if phase == "stop":
+            threads.discard(threading.get_ident())
+
+    gc.callbacks.insert(0, first)
+    gc.callbacks.append(last)
+    try:
+        yield
+    finally:
+        gc.callbacks.remove(first)
+        gc.callbacks.remove(last)
+
+
 def call_watched(call: Callable[[], Any], draws: bool) -> bool:
     """Refuses a draw or a clock. Returns whether there is a sign of one that it cannot pin down.
 
@@ -104,9 +126,12 @@ def call_watched(call: Callable[[], Any], draws: bool) -> bool:
     """
     reads_entropy = False  # as NumPy does even for a RandomState that is given a seed
     frames: list[FrameType] = []
+    collectors: set[int] = set()
 
     def on_call(frame: FrameType, event: str, function: Any) -> None:
         nonlocal reads_entropy
+        if threading.get_ident() in collectors:
+            return
         if event == "c_call":
             if (name := function.__name__) in _CLOCKS and is_users(frame):
                 message = f"the clock {name}() would be frozen into the program: pass the time in"
@@ -123,7 +148,8 @@ def call_watched(call: Callable[[], Any], draws: bool) -> bool:
         if may_watch := sys.getprofile() is None:  # cProfile could not be put back
             sys.setprofile(on_call)
         try:
-            call()
+            with _noting_collections(collectors):
+                call()
         finally:
             if may_watch:
                 sys.setprofile(None)

@@ -10,7 +10,7 @@ from pkg._arrays.dlpack import CUDA_MANAGED
 from pkg._library.dtypes import CUDA
 from pkg._recording import tensors
 from pkg._recording.errors import refusal
-from pkg._recording.graph import DType, Graph, Tensor, held_dtype, stand_in
+from pkg._recording.graph import DType, Graph, Tensor, emit, held_dtype, stand_in
 from pkg._recording.placeholder import Form, Placeholder, holds_placeholder
 from pkg._recording.variable import Backward, Forward, Variable
 
@@ -72,7 +72,13 @@ def as_tensor(graph: Graph, value: Any, dtype: DType | None = None) -> Tensor:
         return tensors.constant(graph, numpy.asarray(value, dtype))
     if (tensor := read(value)).graph is not graph:
         raise refusal("this placeholder comes from another recording")
-    return tensor if dtype is None else tensors.cast(tensor, dtype)
+    if dtype is None or dtype == tensor.dtype:
+        return tensor
+    cast = tensors.cast(tensor, dtype)
+    if weak_dtype(value) is not int or dtype.kind not in "iu":
+        return cast
+    # NumPy refuses a Python integer that does not fit, and an index is all that a run can refuse.
+    return tensors.taken(tensors.reshaped(cast, (1,)), emit("_not_equal", cast, tensor), 0)
 
 
 def as_tensors(operands: list[Any], dtype: DType | None = None) -> list[Tensor]:

@@ -150,8 +150,8 @@ def test_the_public_names(binding):
     operators = {op.name for op in OPS.values() if op.module == "npx"}
     released = "copy dropout fully_connected gather_nd one_hot pooling rnn scatter_nd"
     others = (
-        "asnumpy cpu gpu infer num_gpus prepare rnn_pack rnn_unpack set_np sparse train_mode vjp "
-        "waitall"
+        "asnumpy compile cpu gpu infer num_gpus prepare rnn_pack rnn_unpack set_np sparse "
+        "train_mode vjp waitall"
     )
     assert set(names(binding.npx).split()) == {*operators, *released.split(), *others.split()}
     assert names(binding.npx.sparse) == "RowSparse to_dense zeros"

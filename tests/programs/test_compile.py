@@ -4,6 +4,7 @@ import collections
 import copy
 import datetime
 import functools
+import gc
 import inspect
 import itertools
 import logging
@@ -231,6 +232,29 @@ def test_what_only_looks_impure(np, npx, caplog):
     count = len(calls)
     program(X)
     assert len(calls) == count
+
+
+def test_the_garbage_collectors_clock_is_not_blamed(npx):
+    gc.callbacks.append(timer := lambda *_: time.perf_counter())
+    try:
+        assert npx.compile(lambda x: (gc.collect(0), x + 1)[1], numpy.ones(1))(numpy.ones(1)) == 2
+    finally:
+        gc.callbacks.remove(timer)
+
+
+@pytest.mark.parametrize(("dtype", "too_far"), [("u1", 300), ("i4", 2**31), ("u8", -1)])
+def test_a_python_integer_that_does_not_fit(npx, dtype, too_far):
+    x = numpy.ones(2, dtype)
+    program = npx.compile(lambda x, n: x + n, x, 1)
+    assert_identical(program(x, 7), x + 7)
+    with pytest.raises(IndexError):
+        program(x, too_far)
+
+
+def test_tiny_scales_are_not_folded(npx):
+    weight, x = numpy.full((2, 2), 0.5, "f4"), numpy.full((1, 2), 1e30, "f4")
+    program = npx.compile(lambda x: x @ weight * 1e-30 * 1e-20, x)
+    numpy.testing.assert_allclose(program(x), 1e-20, rtol=1e-6)
 
 
 def test_the_draws_of_another_thread_are_not_blamed():
