@@ -95,6 +95,7 @@ def _inference(layer: _Layer, small: bool = False, prepared: bool = True) -> Wor
 
 
 def _training(layer: _Layer, small: bool = False) -> Workload:
+    pixels = math.prod(layer.result) // layer.filters
     autograd = Code(
         f"torch.autograd.grad({layer.in_torch}, (x, w, b), head)",
         "x, w, b = (array.requires_grad_() for array in (x, w, b))",
@@ -104,7 +105,8 @@ def _training(layer: _Layer, small: bool = False) -> Workload:
         Code(
             f"npx.vjp(npx.{layer.op}, x, w, b{layer.keywords})[1](head)", "", "[*result.values()]"
         ),
-        f"{layer.arrays}\nhead = random{layer.result}",
+        # Scaled so that the weight's gradient, a sum over the pixels, is about 1.
+        f"{layer.arrays}\nhead = random{layer.result} / {pixels}**0.5",
         {"torch": autograd},
         small=small,
         tolerance=1e-4,

@@ -210,6 +210,7 @@ static void schedule(twi_call *call, twi_pass *pass, tw_dtype dtype) {
   pass->element_bytes = (int32_t)element_bytes(dtype);
   pass->lanes = *TWI_REAL_KERNEL(call->team.isa, dtype, twi_convolution_lanes);
   pass->isa = call->team.isa;
+  pass->threads = call->team.threads;
   pass->is_packed = call->packed;
   // Results that are added take a slower way.
   pass->adds = call->context->req == TW_REQ_ADD;

@@ -257,6 +257,11 @@ static int64_t schedule_direct(twi_schedule *s, const twi_pass *pass, int64_t te
   const int64_t partial_bytes = has_blocks * twi_max(vectors, joined) * lanes * size;
   const int64_t work = (terms + 4) * vectors;  // of a filter in a band
   int64_t filters = twi_max(twi_quotient(MOST_RUN_WORK, work), LEAST_RUN_FILTERS);
+  const int64_t bands = b->axes[0].bands * rows->bands * columns->bands;
+  if (bands < pass->threads) {  // then the threads share the filters
+    const int64_t share = twi_parts(c->filters, twi_parts(pass->threads, bands));
+    filters = twi_min(filters, twi_max(share, twi_quotient(TWI_LEAST_TASK_WORK, work) + 24));
+  }
   if (has_blocks) filters = twi_min(filters, twi_quotient(MOST_PARTIAL_BYTES, partial_bytes));
   filters = twi_parts(c->filters, twi_parts(c->filters, filters));
   b->filters_each = filters < c->filters ? twi_round_up(filters, TWI_DIRECT_ROWS) : filters;
@@ -278,7 +283,7 @@ static int64_t schedule_direct(twi_schedule *s, const twi_pass *pass, int64_t te
   share_out(b, c, work * b->groups_each * b->filters_each);
   s->thread_bytes = b->table_bytes + b->source_bytes + b->sums_bytes +
                     twi_pad_to_line(b->filters_each * partial_bytes);
-  return vectors * b->axes[0].bands * rows->bands * columns->bands;
+  return vectors * bands;
 }
 
 bool twi_schedule_depthwise(twi_schedule *s, const twi_pass *pass) {

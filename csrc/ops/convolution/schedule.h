@@ -2,7 +2,7 @@
 //
 // A transpose with strides is several correlations, its phases, whose outputs interleave. Each
 // correlation takes its vectors along the filters, in the matrix product; along the pixels, in the
-// direct kernel; or along the groups, in the depthwise one. The threads have no say in this.
+// direct kernel; or along the groups, in the depthwise one. The threads have no say in which.
 #pragma once
 
 #include "ops/convolution/correlation.h"
@@ -54,7 +54,7 @@ typedef struct twi_schedule {
 typedef struct twi_pass {
   twi_convolution layer;
   twi_isa isa;
-  int32_t lanes, element_bytes;
+  int32_t threads, lanes, element_bytes;
   bool is_packed, adds;
   int64_t phases, thread_bytes;
   twi_schedule only;  // if there is one phase
