@@ -291,7 +291,7 @@ bool twi_schedule_depthwise(twi_schedule *s, const twi_pass *pass) {
   twi_bands *b = &s->bands;
   const int64_t lanes = pass->lanes, vector_bytes = lanes * pass->element_bytes;
   if (c->channels != 1 || c->filters != 1 || c->groups < 3 || c->weight_group > TWI_CHAIN_TERMS ||
-      c->axes[0].size * c->axes[0].outputs != 1 || c->axes[0].taps != 1)
+      c->axes[0].size != 1 || !twi_stays_inside(c->axes))
     return false;
   // Where the direct kernel can fill its vectors, half empty ones do not earn two transpositions.
   if (!pass->layer.channels_last && c->axes[2].outputs >= lanes &&

@@ -187,6 +187,12 @@ def test_uneven_padding(npx):
     assert npx.convolution(x, ones, stride=2, pad=(1, 0)).tolist() == [[[3, 9]]]
 
 
+def test_a_kernel_that_sees_only_padding_has_no_gradient(npx):
+    x, weight = numpy.ones((1, 17, 1, 5, 5), "f"), numpy.ones((17, 1, 1, 3, 3), "f")
+    y, back = npx.vjp(npx.convolution, x, weight, stride=(4, 1, 1), pad=(1, 0, 0), num_group=17)
+    assert not any(array.any() for array in (y, *back(numpy.ones_like(y)).values()))
+
+
 def test_mxnets_keywords(npx):
     options = {"workspace": 1024, "cudnn_tune": "fastest", "cudnn_off": True, "layout": "NCW"}
     y = npx.convolution(signal(1, 2, 3), signal(1, 10), None, (2,), (), (), (), 1, 1, **options)
