@@ -130,7 +130,7 @@ PYTHON_HEADERS = $(shell $(BIN)/python -c "import numpy, pybind11, sysconfig; \
 
 # Kernels are spared the checks that cannot follow their loops.
 KERNEL_CHECKS := --config-file=csrc/cpu/.clang-tidy
-$(foreach file,$(wildcard csrc/ops/*/cpu/*.c),tidy/$(file)): TIDY_CHECKS = $(KERNEL_CHECKS)
+$(foreach file,$(wildcard csrc/ops/*/cpu/*.c csrc/program/cpu/*.c),tidy/$(file)): TIDY_CHECKS = $(KERNEL_CHECKS)
 
 tidy: build/python/build.ninja ## Run clang-tidy alone; `make tidy/csrc/runtime/pool.c` takes one file
 	@$(MAKE) --no-print-directory --keep-going -j$(CORES) $(TIDIED)

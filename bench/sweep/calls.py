@@ -109,8 +109,8 @@ def batch_dot(d: Draw) -> Call:
 @_kind
 def convolution(d: Draw) -> Call:
     rank, kernel, stride = d.choice([1, 2, 2]), d.choice([1, 3, 3, 5]), d.choice([1, 1, 2])
-    sides = (4000,) if rank == 1 else (128, 128)
-    batch, channels, filters, *sides = d.shape(16, 256, 256, *sides, room=(1 << 26) // kernel**rank)
+    most = (4000,) if rank == 1 else (128, 128)
+    batch, channels, filters, *sides = d.shape(16, 256, 256, *most, room=(1 << 26) // kernel**rank)
     groups, filters = (channels, channels) if d.random() < 0.3 else (1, filters)
     transposes = d.random() < 0.2
     ends = (channels, filters // groups) if transposes else (filters, channels // groups)

@@ -19,8 +19,7 @@ enum {
   TWI_LEFT_BLOCK_BYTES = 288 << 10,
   TWI_LONG_SUMS_BYTES = 528 << 10,
   // A chain of n additions of like terms may be off by 0.375 * n * 2^-24 in float32. Up to this
-  // many
-  // terms, the chain in a block and the chain of blocks together stay within 1e-5.
+  // many terms, the chain in a block and the chain of blocks together stay within 1e-5.
   TWI_LONG_INNER = 16384,
   // With at most this many rows, packing costs more than it saves. With at most this many columns,
   // a vector of them would be mostly padding.

@@ -147,8 +147,9 @@ static bool folds_affine(twi_graph *graph, const twi_node *layer, const twi_node
 static bool goes_by_channel(const twi_node *layer, const twi_node *node, const twi_value *operand) {
   const twi_array *result = &layer->outputs[0].array, *whole = &node->outputs[0].array;
   int64_t strides[TW_MAX_NDIM], own[TW_MAX_NDIM];
-  twi_array_strides(result, strides);
-  const int64_t channels = result->shape[channel_axis(layer)], step = strides[channel_axis(layer)];
+  const int64_t channels = result->shape[channel_axis(layer)];
+  const int64_t step =
+      channel_axis(layer) == result->ndim - 1 ? 1 : result->count / result->shape[0] / channels;
   twi_array_strides(whole, strides);
   twi_broadcast_strides(operand, whole->ndim, own);
   for (int32_t axis = 0; axis < whole->ndim; axis++) {

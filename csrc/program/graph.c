@@ -13,7 +13,7 @@ void *twi_keep(twi_graph *graph, const void *contents, int64_t bytes) {
   if (padded > graph->free_bytes) {
     const int64_t room = twi_max(padded, CHUNK_BYTES);
     twi_chunk *chunk = twi_allocate((int64_t)sizeof *chunk + room, "program", "its steps");
-    twi_must(graph, chunk ? TW_OK : TW_MEMORY_ERROR);
+    if (!chunk) longjmp(graph->failed, 1);
     chunk->next = graph->program->chunks;
     graph->program->chunks = chunk;
     graph->free_memory = (char *)(chunk + 1);
@@ -63,10 +63,9 @@ twi_value twi_view_of(twi_graph *graph, twi_value of, int32_t ndim, const int64_
   twi_array *array = &of.array;
   array->ndim = ndim;
   array->shape = TWI_COPY(graph, shape, ndim);
-  array->strides = strides;
+  array->strides = strides ? TWI_COPY(graph, strides, ndim) : NULL;
   count_elements(graph, array);
   if (array->strides) twi_array_simplify(array);
-  if (array->strides) array->strides = TWI_COPY(graph, strides, ndim);
   of.offset = array->count ? of.offset + offset * twi_dtype_size(array->dtype) : 0;
   return of;
 }

@@ -23,7 +23,7 @@ static void remove_hole(arena *a, int64_t index) {
 // From the smallest hole that is large enough.
 static void allocate(arena *a, twi_buffer *buffer) {
   const int64_t bytes = twi_pad_to_line(buffer->bytes);
-  int64_t best = a->hole_count - 1;
+  int64_t best = twi_max(a->hole_count - 1, 0);
   for (int64_t i = 0; i < a->hole_count; i++) {
     const int64_t room = a->holes[i].end - a->holes[i].start;
     if (room >= bytes && room < a->holes[best].end - a->holes[best].start) best = i;

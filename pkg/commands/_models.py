@@ -61,17 +61,16 @@ def reporting_errors(parser: argparse.ArgumentParser) -> Iterator[None]:
 
 
 def sample_inputs(program: Program, seed: int = 0) -> Arrays:
-    """Numbers from 0 to 1, which nearly any function takes. Integers are 0 if an index must be."""
+    """Floats from 0 to 1, which nearly any function takes, and integers as varied as it allows."""
     generator, inputs = numpy.random.default_rng(seed), {}
-    for name, shape, dtype in program.inputs:
-        drawn = generator.integers(0, 2, shape) if dtype.kind in "biu" else generator.random(shape)
-        inputs[name] = numpy.asarray(drawn).astype(dtype)
-    try:
-        program(*inputs.values())
-    except IndexError:
-        for array in inputs.values():
-            if array.dtype.kind in "iu":
-                array.fill(0)
+    for integers in (128, 2, 1):
+        for name, shape, dtype in program.inputs:
+            limit = min(integers, 2) if dtype.kind == "b" else integers
+            drawn = generator.random(shape) * (limit if dtype.kind in "biu" else 1)
+            inputs[name] = numpy.asarray(drawn // 1 if dtype.kind in "biu" else drawn, dtype)
+        with contextlib.suppress(IndexError):
+            program(*inputs.values())
+            break
     return inputs
 
 

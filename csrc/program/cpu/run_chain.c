@@ -46,10 +46,14 @@ TWI_INLINE void move_runs(const block *p, int64_t bytes, const int64_t width,
 TWI_INLINE void move_runs_of(const block *p, int64_t bytes, const int splat_bytes) {
   if (bytes >= V_BYTES) {
     move_runs(p, bytes, V_BYTES, splat_bytes);
-  } else if (V_BYTES > 32 && bytes >= 32) {
-    move_runs(p, bytes, V_BYTES / 2, splat_bytes);
+#if V_BYTES > 32
+  } else if (bytes >= 32) {
+    move_runs(p, bytes, 32, splat_bytes);
+#endif
+#if V_BYTES > 16
   } else if (bytes >= 16) {
     move_runs(p, bytes, 16, splat_bytes);
+#endif
   } else {
     move_runs(p, bytes, 8, splat_bytes);
   }
@@ -109,7 +113,7 @@ TWI_INLINE void fetch_ahead(const twi_chain *chain, char *const *slots, int64_t 
   }
 }
 
-TWI_INLINE void run_tile(const twi_chain *chain, char *const *slots, int is_last, bool is_first,
+TWI_INLINE void run_tile(const twi_chain *chain, char *const *slots, bool is_last, bool is_first,
                          bool fetches) {
   const int64_t count = chain->elements[is_last];
   const twi_instruction *end = chain->instructions + chain->instruction_count;

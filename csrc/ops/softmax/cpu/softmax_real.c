@@ -59,9 +59,8 @@ static real *hide(const twi_run *run, real *target, const real *source, const tw
 #if REAL_BITS == 32 && \
     (defined(TWI_SIMD_AVX512) || defined(TWI_SIMD_AVX2) || defined(TWI_SIMD_NEON))
 // Softmax is bound by this, which takes 9 multiplications and comparisons where the other form
-// takes
-// 13. It is within 4e-7 if the scale is 1, and needs a fused multiply-add. The constants hold the
-// scale, whose range binding limits.
+// takes 13. It is within 4e-7 if the scale is 1, and needs a fused multiply-add. The constants hold
+// the scale, whose range binding limits.
 typedef struct exponential {
   real rate, step, series[6];
 } exponential;
