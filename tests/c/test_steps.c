@@ -44,8 +44,11 @@ static void run_on_copies(const random_call *call, const twi_step *step, const t
                           const random_call *expected) {
   twi_array inputs[MOST_INPUTS] = {{0}}, outputs[MOST_OUTPUTS];
   random_call result = *call;
-  for (int64_t i = 0; i < call->input_count; i++)
+  for (int64_t i = 0; i < call->input_count; i++) {
     inputs[i] = relocated(call->from, twi_array_at((twi_tensors){call->inputs, 0}, i));
+    result.inputs[i] = tensor_of(inputs[i]);
+  }
+  const int64_t fixed = call->op->is_variadic ? call->op->input_count - 1 : call->input_count;
   for (int64_t i = 0; i < call->output_count; i++) {
     outputs[i] = relocated(call->from, twi_array_at((twi_tensors){call->outputs, 0}, i));
     result.outputs[i] = tensor_of(outputs[i]);
@@ -54,6 +57,7 @@ static void run_on_copies(const random_call *call, const twi_step *step, const t
   twi_run run = {.step = step,
                  .inputs = inputs,
                  .outputs = outputs,
+                 .variadic = {result.inputs + fixed, call->input_count - fixed},
                  .scratch = scratch + -(uintptr_t)scratch % TWI_CACHE_LINE,
                  .context = context,
                  .team = step->team};
