@@ -82,15 +82,16 @@ test-models: build ## Test the ONNX importer on ONNX's own tests, public models 
 
 EMULATED := -DTWINOPS_TESTS=ON -DTWINOPS_CUDA=OFF
 
-# The race and shortage tests are slow under qemu, and are not about the processor.
+# The race and shortage tests are slow under qemu, and are not about the processor. Without AVX, what
+# matters is that nothing uses it: `make test` runs the same kernels.
 test-emulated-cpus: $(TOOLS) ## Run the C tests under qemu: arm64, and x86-64 without AVX
 	$(CONFIGURE) -B build/arm64 $(EMULATED) -DCMAKE_C_FLAGS_RELEASE=-O2 --toolchain cmake/arm64.cmake
 	$(CONFIGURE) -B build/no-avx $(EMULATED) -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=x86_64 \
 	  "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-x86_64;-cpu;qemu64"
-	for cpu in arm64 no-avx; do \
-	  $(CMAKE) --build build/$$cpu && \
-	  $(BIN)/ctest --test-dir build/$$cpu --output-on-failure -j2 -E 'races|shortages' || exit 1; \
-	done
+	@$(CMAKE) --build build/arm64
+	$(BIN)/ctest --test-dir build/arm64 --output-on-failure -j2 -E 'races|shortages'
+	@$(CMAKE) --build build/no-avx
+	$(BIN)/ctest --test-dir build/no-avx --output-on-failure -j2 -R 'api|every_operator|program'
 
 build/fuzz/build.ninja: | $(TOOLS)
 	$(CMAKE) -S tests/fuzz -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang \

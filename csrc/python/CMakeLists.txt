@@ -26,6 +26,8 @@ if(TWINOPS_CFFI)
   python_add_library(_cffi MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/_cffi.c)
   # The source is cffi's, so its warnings are not ours to mend.
   target_compile_options(_cffi PRIVATE -w -Os)
+  # It may call nothing in libc, and auditwheel refuses a module that does not name one.
+  target_link_options(_cffi PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--no-as-needed>)
   install_binding(_cffi)
 endif()
 
