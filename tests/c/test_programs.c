@@ -119,7 +119,7 @@ static draft *network(chance *from) {
   draft *d = new_draft(from);
   floats(d, INPUT, SHAPE(1, 4, 10));
   floats(d, INPUT, SHAPE(1, 60));
-  add_value(d, INPUT, tw_cpu_tensor(memset(keep(from, 8), 0, 8), TW_INT64, SHAPE(1)));
+  add_value(d, INPUT, draw_tensor(from, TW_INT64, SHAPE(1)));
   int y = STEP(d, "_pad", "pad_width=(0, 0, 2, 0, 0, 0)", X);
   y = STEP(d, "convolution", "", y, floats(d, CONSTANT, SHAPE(6, 4, 3)));
   const int statistics = STEP(d, "_absolute", "", floats(d, CONSTANT, SHAPE(6)));

@@ -149,6 +149,17 @@ static void compare_runs(random_call *call, tally *count) {
   count->results += status == TW_OK && writes_elements(call);
 }
 
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
+
+// Coverage would keep the search to a few operators, since many share their code. The first byte
+// chooses the operator, so every other mutation draws it anew.
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
+  size = LLVMFuzzerMutate(data, size, max_size);
+  chance from = {.state = seed};
+  if (size && one_in(&from, 2)) data[0] = (uint8_t)pick(&from, tw_op_count());
+  return size;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   chance from = {.bytes = data, .bytes_left = size, .is_hostile = true};
   const int64_t index = pick(&from, tw_op_count());
