@@ -92,7 +92,7 @@ static void every_operator_runs_in_programs(int rounds) {
   for (int64_t i = 0; i < tw_op_count(); i++) {
     for (int tries = 0, done = 0; is_recordable(tw_op_at(i)) && done < rounds; tries++) {
       CHECK(tries < 20 * rounds);
-      chance from = {.state = (uint64_t)(i << 20 | tries)};
+      chance from = seeded((uint64_t)(i << 20 | tries), 0);
       from.room = (i + tries) % 200 == 0 ? LARGE_ROOM
                   : tries % 8 == 7       ? MEDIUM_ROOM
                                          : PICK(&from, small_rooms);

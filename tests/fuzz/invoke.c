@@ -155,7 +155,7 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 // chooses the operator, so every other mutation draws it anew.
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
   size = LLVMFuzzerMutate(data, size, max_size);
-  chance from = {.state = seed};
+  chance from = seeded(seed, 0);
   if (size && one_in(&from, 2)) data[0] = (uint8_t)pick(&from, tw_op_count());
   return size;
 }

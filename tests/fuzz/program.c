@@ -31,7 +31,7 @@ static void release(void *user, void *block, size_t bytes) {
 // Valid files are hard to find by chance, so some mutations start again from a random program, and
 // others change only a digit of a keyword.
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
-  chance from = {.state = seed, .room = 64};
+  chance from = seeded(seed, 64);
   const tw_op *op = tw_op_at(pick(&from, tw_op_count()));
   const draft *d = is_recordable(op) && one_in(&from, 3) ? draw_program(&from, op) : NULL;
   const program_file file = d ? write_file(d) : (program_file){0};
@@ -80,7 +80,7 @@ static void load_and_run(chance *from, program_file file, bool fuses) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  chance from = {.state = size};
+  chance from = seeded(size, 0);
   const char *isa = tw_isa_at((int32_t)pick(&from, 3));
   tw_set_isa(isa ? isa : "baseline");
   const program_file file = {keep(&from, (int64_t)size), (int64_t)size};

@@ -32,3 +32,8 @@ void release_all(chance *from);
 
 // Of every byte that has been kept.
 uint64_t checksum(const chance *from);
+
+// The first choice reads the state's high bits, so a small seed is spread over them.
+TWI_INLINE chance seeded(uint64_t seed, int64_t room) {
+  return (chance){.state = seed * UINT64_C(0x9e3779b97f4a7c15), .room = room};
+}
