@@ -59,9 +59,9 @@ void TWI_ISA(twi_fill_row)(void *target, uint64_t bits, int64_t size, int64_t co
 }
 
 // With no stores to wait for, the loads are the limit, and the processor's own prefetch falls
-// short.
+// short. A non-temporal hint would halve the speed on Intel's servers.
 TWI_INLINE void read_ahead(const char *source) {
-  __builtin_prefetch((const void *)((uintptr_t)source + 2048), 0, 0);
+  __builtin_prefetch((const void *)((uintptr_t)source + 2048), 0, 2);
 }
 
 // The commonest conversion. `target` is aligned to its elements.

@@ -138,7 +138,7 @@ static void forward(const twi_run *run, const twi_tile *tile, int64_t first, int
     // The peaks' ones are counted apart, or they would round away a result that is near zero.
     REDUCE_LINES(TWI_REDUCE_SUM, 2, sums, at, tile, {
       fetch_ahead(data, at, ahead);
-      fetch_ahead(y, at, ahead);
+      fetch_ahead(y, at, 0);
       const vreal below_peak = load_at(x, at) - of_line(&peaks, at);
       term[0] = v_where(below_peak == 0, v_constant(0), scaled_exp(&power, below_peak));
       term[1] = v_where(below_peak == 0, v_constant(1), v_constant(0));
@@ -147,7 +147,7 @@ static void forward(const twi_run *run, const twi_tile *tile, int64_t first, int
   } else {
     REDUCE_LINES(TWI_REDUCE_SUM, 1, sums, at, tile, {
       fetch_ahead(data, at, ahead);
-      fetch_ahead(y, at, ahead);
+      fetch_ahead(y, at, 0);
       term[0] = scaled_exp(&power, load_at(x, at) - of_line(&peaks, at));
       store_at(powers.data, place_of(powers, at), term[0]);
     });
@@ -172,15 +172,13 @@ static void backward(const twi_run *run, const twi_tile *tile, int64_t first, in
   const int64_t ahead = next_tile(tile);
   const exponential power = exponential_for(1);
   per_line sums;
-  if (is_log) {
-    FOR_REAL(twi_reduce_lines)(TWI_REDUCE_SUM, &sums, head, tile);
-  } else {
-    REDUCE_LINES(TWI_REDUCE_SUM, 1, &sums, at, tile, term[0] = load_at(head, at) * load_at(y, at));
-  }
+  REDUCE_LINES(TWI_REDUCE_SUM, 1, &sums, at, tile, {
+    fetch_ahead(grad, at, 0);
+    term[0] = is_log ? load_at(head, at) : load_at(head, at) * load_at(y, at);
+  });
   FOR_EACH_VECTOR(at, tile, {
     fetch_ahead(y, at, ahead);
     fetch_ahead(given, at, ahead);
-    fetch_ahead(grad, at, ahead);
     const vreal result = load_at(y, at), slope = load_at(head, at), sum = of_line(&sums, at);
     store_at(
         grad, at,
