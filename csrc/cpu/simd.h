@@ -332,6 +332,13 @@ TWI_INLINE vf32 v_max_or_nan_f32(vf32 a, vf32 b) {
 TWI_INLINE vf64 v_max_or_nan_f64(vf64 a, vf64 b) {
   return (vf64)vmaxq_f64((float64x2_t)a, (float64x2_t)b);
 }
+#elif defined(TWI_SIMD_AVX512)
+TWI_INLINE vf32 v_max_or_nan_f32(vf32 a, vf32 b) {
+  return _mm512_mask_max_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b);
+}
+TWI_INLINE vf64 v_max_or_nan_f64(vf64 a, vf64 b) {
+  return _mm512_mask_max_pd(a, _mm512_cmp_pd_mask(a, a, _CMP_ORD_Q), a, b);
+}
 #else
 // v_max passes on a NaN in b, and a lane of all ones is a NaN.
 TWI_INLINE vf32 v_max_or_nan_f32(vf32 a, vf32 b) {

@@ -43,6 +43,7 @@ struct twi_node {
   twi_value *inputs, *outputs;  // there is a place for each input that the operator declares
   int64_t input_count, output_count;
   twi_activation activation;
+  bool pools;  // it is a convolution that has taken in the max pooling after it
 
   twi_step *step;  // once it is bound
   bool is_map;     // it can be in a chain, as `map`; without a function, that is a copy

@@ -28,6 +28,7 @@ static __attribute__((noinline)) void run_passes(twi_graph *graph, const char *f
   twi_lower_joins(graph);
   twi_bind_nodes(graph);
   if (graph->fuses) {
+    twi_fold_pooling(graph);
     twi_fuse_chains(graph);
     twi_drop_copies(graph);
   }

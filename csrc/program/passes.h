@@ -13,6 +13,7 @@ void twi_fold_padding(twi_graph *graph);
 void twi_fold_into_products(twi_graph *graph);
 void twi_lower_joins(twi_graph *graph);
 void twi_bind_nodes(twi_graph *graph);
+void twi_fold_pooling(twi_graph *graph);
 void twi_fuse_chains(twi_graph *graph);
 void twi_drop_copies(twi_graph *graph);
 void twi_plan_arena(twi_graph *graph);

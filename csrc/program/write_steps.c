@@ -38,6 +38,7 @@ static const char *describe(twi_graph *graph, const twi_node *node) {
       [TWI_IDENTITY] = "", [TWI_RELU] = "+relu", [TWI_SIGMOID] = "+sigmoid", [TWI_TANH] = "+tanh"};
   line l = {.used = 0};
   if (!node->members.count) print(&l, "%s%s", short_name(node->op), activations[node->activation]);
+  if (node->pools) print(&l, "+pooling");
   for (int64_t i = 0; i < twi_min(node->members.count, MOST_SHOWN); i++)
     print(&l, "%s%s", i ? "+" : "", short_name(node->members.items[i]->op));
   if (node->members.count > MOST_SHOWN)

@@ -15,6 +15,7 @@ enum {
   LEAST_BLOCK_TERMS = 128,
   LEAST_BAND_PIXELS = 512,
   LEAST_RUN_FILTERS = 128,
+  POOLED_BAND_PIXELS = 1024,  // so that a tile's sums stay in the first-level cache
   MOST_RUN_WORK = 8 * TWI_LEAST_TASK_WORK,
   PRODUCT_ROWS = 96,
 };
@@ -176,7 +177,9 @@ static int64_t shared_padding(const twi_tap_axis *a, int64_t halo) {
 
 // Lays out the copy of a few channels, which stays in the cache while the filters pass by.
 // False if it would be too large.
-static bool measure_bands(twi_bands *b, const twi_correlation *c, const twi_pass *pass) {
+static bool measure_bands(twi_schedule *s, const twi_pass *pass) {
+  const twi_correlation *c = &s->part;
+  twi_bands *b = &s->bands;
   twi_band_axis *slices = b->axes, *rows = slices + 1, *columns = slices + 2;
   int64_t halos[3], bytes = pass->element_bytes;  // for each position of a channel
   for (int i = 0; i < 3; i++) {
@@ -189,13 +192,18 @@ static bool measure_bands(twi_bands *b, const twi_correlation *c, const twi_pass
   const int64_t cached = twi_quotient(DIRECT_BYTES, bytes * least_channels);
   // Rows that end inside a vector, and a band that takes in a short last one, need the other half.
   const int64_t most_positions = TWI_MOST_BAND_VECTORS / 2 * lanes;
-  const int64_t positions = twi_min(twi_max(cached, LEAST_BAND_PIXELS), most_positions);
-  cut_axis(columns, c->axes[2].outputs, halos[1] ? positions / 2 : positions, lanes);
+  const int64_t best = s->pooled_axes ? twi_min(cached, POOLED_BAND_PIXELS) : cached;
+  const int64_t positions = twi_min(twi_max(best, LEAST_BAND_PIXELS), most_positions);
+  const int64_t paired_rows = s->pooled_axes == 2 ? 2 : 1;
+  cut_axis(columns, c->axes[2].outputs, halos[1] || paired_rows == 2 ? positions / 2 : positions,
+           lanes);
   const int64_t shared = columns->bands == 1 ? shared_padding(&c->axes[2], halos[2]) : 0;
   const int64_t pitch = columns->most + halos[2] - shared;
   const int64_t tallest = twi_max(twi_quotient(positions, pitch) - halos[1] / 2, halos[1]);
+  const int64_t most_rows = twi_quotient(most_positions, twi_max(pitch, lanes));
+  if (paired_rows == 2 && most_rows < 2) return false;
   cut_axis(rows, c->axes[1].outputs,
-           twi_min(tallest, twi_quotient(most_positions, twi_max(pitch, lanes))), 1);
+           twi_min(twi_max(tallest, paired_rows), most_rows) & -paired_rows, paired_rows);
   cut_axis(slices, c->axes[0].outputs, 1, 1);
   const int64_t plane = twi_add_saturated(twi_mul_saturated(rows->most + halos[1], pitch), shared);
   if (twi_mul_saturated(plane, bytes * least_channels) > MOST_BAND_BYTES) return false;
@@ -238,7 +246,7 @@ static int64_t schedule_direct(twi_schedule *s, const twi_pass *pass, int64_t te
   const twi_correlation *c = &s->part;
   twi_bands *b = &s->bands;
   const twi_band_axis *rows = &b->axes[1], *columns = &b->axes[2];
-  if (terms > TWI_LONG_INNER || !is_within_reach(c->weight_group) || !measure_bands(b, c, pass))
+  if (terms > TWI_LONG_INNER || !is_within_reach(c->weight_group) || !measure_bands(s, pass))
     return 0;
   const int64_t lanes = pass->lanes, size = pass->element_bytes;
   const int64_t apart = rows->most * twi_parts(columns->most, lanes);
@@ -246,11 +254,12 @@ static int64_t schedule_direct(twi_schedule *s, const twi_pass *pass, int64_t te
   // Joined rows cost a copy of the results, and perhaps one of the source.
   b->joins_rows = columns->most < lanes || joined * (terms + 16) < apart * terms;
   const int64_t vectors = b->joins_rows ? joined : apart;
-  b->joins_rows |=
-      pass->adds || c->axes[2].target_stride != 1 || !is_within_reach(c->target_sample);
+  b->joins_rows |= pass->adds || s->pooled_axes || c->axes[2].target_stride != 1 ||
+                   !is_within_reach(c->target_sample);
   b->sums_stride = (int32_t)(b->joins_rows * joined * lanes);
   const int64_t waiting_rows = TWI_DIRECT_ROWS + (c->target_filter == 1) * lanes;
-  b->sums_bytes = (int32_t)twi_pad_to_line(waiting_rows * b->sums_stride * size);
+  const int64_t spare = s->pooled_axes ? 2 * lanes : 0;
+  b->sums_bytes = (int32_t)twi_pad_to_line((waiting_rows * b->sums_stride + spare) * size);
 
   // A filter's sums wait in scratch from one block of terms to the next.
   const bool has_blocks = b->channels_each < c->channels || terms > TWI_CHAIN_TERMS;
@@ -366,6 +375,7 @@ void twi_schedule_phase(const twi_pass *pass, int64_t phase, twi_schedule *s) {
   const bool is_transposed = pass->layer.is_transposed;
   twi_correlation *c = &s->part;
   *c = *whole;
+  s->pooled_axes = 0;
   if (is_transposed) transpose(c, pass, phase);
   const int64_t all_taps = twi_count_taps(whole), filters = c->filters;
   const int64_t taps_each =
@@ -405,4 +415,23 @@ void twi_schedule_pass(twi_pass *pass) {
     pass->thread_bytes =
         twi_max(product_bytes(pass, PRODUCT_ROWS, terms, filters), MOST_THREAD_BYTES);
   }
+}
+
+bool twi_schedule_pooling(twi_pass *pass, int32_t rank) {
+  twi_schedule s = {.part = pass->only.part, .method = TWI_DIRECT, .pooled_axes = rank};
+  twi_correlation *c = &s.part;
+  if (pass->only.method != TWI_DIRECT || pass->layer.channels_last) return false;
+  int64_t stride = 1;
+  for (int i = 2; i >= 3 - rank; i--) {
+    twi_tap_axis *a = &c->axes[i];
+    if (a->outputs != pass->layer.whole.axes[i].outputs) return false;  // as when axes were merged
+    a->outputs &= -2;
+    a->target_stride = stride;
+    stride *= a->outputs / 2;
+  }
+  c->target_filter = stride, c->target_sample = stride * c->groups * c->filters;
+  if (!schedule_direct(&s, pass, c->channels * twi_count_taps(c))) return false;
+  pass->only = s;
+  pass->thread_bytes = s.thread_bytes;
+  return true;
 }

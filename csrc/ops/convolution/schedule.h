@@ -48,6 +48,7 @@ typedef struct twi_schedule {
   twi_bands bands;       // for the first two methods
   int64_t rows_each;     // of the product: pixels, of one sample or of several
   int64_t thread_bytes;  // of scratch
+  int32_t pooled_axes;   // the last 0, 1 or 2, along which the target holds the maxima of pairs
 } twi_schedule;
 
 // A convolution or its transpose.
@@ -63,6 +64,10 @@ typedef struct twi_pass {
 // Completes a pass, which has outputs, from its fields before `phases`.
 void twi_schedule_pass(twi_pass *pass);
 void twi_schedule_phase(const twi_pass *pass, int64_t phase, twi_schedule *schedule);
+
+// Has a scheduled convolution of rank 1 or 2 write the maxima of its outputs, in windows of two
+// along each axis. False, and no change, unless the direct kernel can do that.
+bool twi_schedule_pooling(twi_pass *pass, int32_t rank);
 
 // From `schedule->part`. False if that is not for the depthwise kernel.
 bool twi_schedule_depthwise(twi_schedule *schedule, const twi_pass *pass);

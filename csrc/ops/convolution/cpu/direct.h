@@ -133,6 +133,28 @@ static void stage_band(real *staged, const twi_schedule *s, const real *source,
   }
 }
 
+// The maxima of `n` sums, in windows of `height` rows by two columns. It reads up to two vectors
+// past the sums.
+static void pool_sums(view to, view sums, box n, int64_t height) {
+  const int64_t below = (height - 1) * sums.row, width = n.columns / 2;
+  for (int64_t channel = 0; channel < n.channels; channel++) {
+    const real *upper = sums.data + channel * sums.channel;
+    real *target = to.data + channel * to.channel;
+    for (int64_t row = 0; row < n.rows;
+         row += height, upper += height * sums.row, target += to.row) {
+      for (int64_t i = 0; i < width; i += LANES) {
+        const real *at = upper + 2 * i;
+        const vreal low = v_max_or_nan(v_load(at), v_load(at + below));
+        const vreal high = v_max_or_nan(v_load(at + LANES), v_load(at + LANES + below));
+        const vreal evens = v_evens(low, high);
+        const vreal odds = v_evens((vreal)v_swap_runs((vf32)low, REAL_BYTES),
+                                   (vreal)v_swap_runs((vf32)high, REAL_BYTES));
+        store_up_to(target + i, v_order_evens(v_max_or_nan(evens, odds)), width - i);
+      }
+    }
+  }
+}
+
 // A task, and where its parts of scratch are.
 typedef struct band {
   const job *job;
@@ -148,7 +170,10 @@ TWI_INLINE void correlate_block(const band *b, tiling t, int64_t group) {
   const twi_correlation *c = &j->schedule->part;
   const twi_bands *bands = &j->schedule->bands;
   const int64_t first = group * c->filters + b->task.filter, filters = b->task.filters;
-  view to = target_view(c, j->target + b->task.sample * c->target_sample, b->task.first);
+  const int32_t pooled = j->schedule->pooled_axes;
+  const int64_t *at = b->task.first;
+  view to = target_view(c, j->target + b->task.sample * c->target_sample,
+                        (int64_t[]){at[0], at[1] >> (pooled > 1), at[2] >> (pooled > 0)});
   to.data += first * to.channel;
   box n = {0, b->task.rows, b->task.columns};
   for (int64_t done = 0; done < filters;) {
@@ -162,7 +187,12 @@ TWI_INLINE void correlate_block(const band *b, tiling t, int64_t group) {
     if (bands->joins_rows) {
       // Sums wait until there are enough to transpose, if that is what the target needs.
       if (to.channel == 1 && n.channels < LANES && done < filters) continue;
-      copy_box(to, (view){b->sums, t.target_stride, bands->axes[1].step, 1}, n, j->adds);
+      const view sums = {b->sums, t.target_stride, bands->axes[1].step, 1};
+      if (pooled) {
+        pool_sums(to, sums, n, pooled);
+      } else {
+        copy_box(to, sums, n, j->adds);
+      }
     }
     to.data += n.channels * to.channel;
     n.channels = 0;
