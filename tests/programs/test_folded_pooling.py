@@ -25,7 +25,7 @@ def test_random_layers(isa):
         pick = rng.choice
         dtype, rank, groups = pick(["f4", "f4", "f8"]), pick([1, 2, 2]), pick([1, 1, 2])
         sizes = [pick([11, 12, 37, 70]) for _ in range(rank - 1)]
-        sizes += [pick([11, 14, 33, 130, 700] + [5000] * (rank == 1))]
+        sizes += [pick([11, 14, 33, 130, 5000 if rank == 1 else 700])]
         channels, taps = pick([1, 3, 20]), [pick([1, 3, 3, 4]) for _ in sizes]
         x = whole_numbers(rng, (pick([1, 2]), groups * channels, *sizes), dtype)
         x.flat[rng.integers(x.size, size=2)] = numpy.nan

@@ -361,7 +361,9 @@ static bool is_direct_faster(twi_schedule *s, const twi_pass *pass, bool is_pack
   const double product =
       300 + (used + 12) * (double)pixels * each_pixel + used * each_weight * filters;
   const double gathered = c->axes[2].stride > 2 ? (double)terms * pass->lanes : 0;
-  const double each_vector = filters * (double)(terms + 6) + gathered +
+  // With one tap and many channels, every load of a tile comes from the second-level cache.
+  const double each_term = terms == c->channels && terms >= 96 ? 1.2 : 1;
+  const double each_vector = filters * (each_term * (double)terms + 6) + gathered +
                              channels_last * 12.0 * ((double)c->channels + filters);
   // The table takes time, as does the latency of a lone sum.
   const double most_vectors = (product - 6 * (double)terms) / each_vector;
