@@ -19,6 +19,7 @@ typedef struct tiling {
   int64_t inner, left_stride, right_stride, addend_stride, result_stride;
   // Between the left factor's columns. In elements, GCC would copy each loop for a stride of 1.
   int64_t left_step_bytes;
+  int64_t next_panel_bytes;  // from this one, in a packed factor; else 0
   int64_t last_lanes;   // of the last vector, in the addend and the result; the factor's is whole
   bool has_row_addend;  // one element for each row
   bool rectifies, prefetches;
@@ -40,8 +41,10 @@ TWI_INLINE void prefetch_tile(const real *result, int64_t stride) {
   }
 }
 
-TWI_INLINE void sum_tile(vreal *sums, const tiling *t, const real *left, const int rows,
-                         const int vectors) {
+TWI_INLINE void sum_tile(vreal *sums, const tiling *t, const real *left, int64_t count,
+                         const int rows, const int vectors) {
+  // Any four tiles in a row fetch all of the next panel, whose first tile would otherwise wait.
+  const uintptr_t ahead = (uintptr_t)(t->next_panel_bytes + (count & 3) * V_BYTES);
   const int64_t inner = t->inner, left_stride = t->left_stride;
   const int64_t right_stride = vectors > PANEL_VECTORS ? PANEL : t->right_stride;
   UNROLLED for (int row = 0; row < rows; row++) {
@@ -54,6 +57,8 @@ TWI_INLINE void sum_tile(vreal *sums, const tiling *t, const real *left, const i
   for (int64_t k = 0; k < inner; k++) {
     const real *column = (const real *)((const char *)left + k * t->left_step_bytes);
     const real *right = t->right + k * right_stride;
+    if (V_BYTES == 64 && vectors == PANEL_VECTORS && rows >= TILE_ROWS - 1)
+      __builtin_prefetch((const void *)((uintptr_t)right + ahead), 0, 2);
     UNROLLED for (int row = 0; row < rows; row++) {
       const vreal factor = v_splat(column[row * left_stride]);
       UNROLLED for (int v = 0; v < vectors; v++) {
@@ -111,7 +116,7 @@ TWI_INLINE void multiply_tiles(TILE_PARAMETERS, const int rows, const int vector
     if (vectors == PANEL_VECTORS && rows >= TILE_ROWS - 1 && t->prefetches)
       prefetch_tile(result, t->result_stride);
     vreal sums[TILE_ROWS * PANEL_VECTORS];
-    sum_tile(sums, t, left, rows, vectors);
+    sum_tile(sums, t, left, count, rows, vectors);
     finish_tile(sums, t, addend, result, rows, vectors);
     if (rows < TILE_ROWS / 2 + 1 || !--count) return;  // split_rows makes one low tile at most
     left += rows * t->left_stride;
@@ -224,6 +229,7 @@ TWI_INLINE bool suits_tiles(twi_matrix addend) {
 TWI_INLINE void begin_tiling(tiling *t, int64_t inner, twi_matrix left, twi_matrix addend,
                              twi_matrix result) {
   t->inner = inner;
+  t->next_panel_bytes = 0;
   t->left_stride = left.row_stride;
   t->left_step_bytes = left.column_stride * REAL_BYTES;
   t->addend_stride = addend.data ? addend.row_stride : 0;
@@ -244,6 +250,8 @@ TWI_INLINE void multiply_block(const twi_product *p, const part *s, int64_t star
   tiling t;
   begin_tiling(&t, inner, left, s->addend, s->result);
   t.rectifies = rectifies;
+  if (p->right.form == TWI_PACKED)
+    t.next_panel_bytes = (p->runs_backwards ? -inner : inner) * PANEL * REAL_BYTES;
   t.prefetches = twi_abs(s->rows * t.result_stride) > (16 << 10) / REAL_BYTES;
   for (int64_t to_do = end - begin, taken; to_do > 0; to_do -= taken) {
     const int64_t room = !p->runs_backwards           ? whole_end - (end - to_do)
