@@ -129,6 +129,33 @@ def test_the_variance_does_not_cancel(npx, isa, axis):
     assert_allclose(normalised(skewed), layer_norm(skewed, *plain_parameters(1024)), atol=1e-5)
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("dtype", "huge"),
+    [
+        ("float32", 2.0**62),
+        ("float32", 2.0**100),
+        pytest.param("float64", 2.0**800, marks=pytest.mark.cpu_only("no wider float on a GPU")),
+    ],
+)
+def test_squares_that_overflow(npx, isa, axis, dtype, huge):
+    """Without eps, scaling a line leaves its result as it is, and divides its gradient."""
+    x, head = values((5, 19, 37), dtype), values((5, 19, 37), dtype, 3)
+    for function in (npx.layer_norm, npx.batch_norm):
+        given = parameters(x.shape[axis], dtype) | {"axis": axis, "eps": 0}
+        if function is npx.batch_norm:
+            given |= running(x.shape[axis])
+        # Every other line stays small.
+        across = axis if function is npx.batch_norm else axis - 1
+        scale = along(numpy.resize([huge, 1], x.shape[across]), across, 3).astype(dtype)
+        small, small_back = npx.vjp(function, x, **given)
+        large, large_back = npx.vjp(function, x * scale, **given)
+        assert_allclose(large, small, rtol=1e-5, atol=1e-5)
+        of_x, *others = large_back(head).values()
+        for got, right in zip([of_x * scale, *others], small_back(head).values(), strict=True):
+            assert_allclose(got, right, atol=1e-5 * abs(right).max())
+
+
 @pytest.mark.cpu_only("large")
 @pytest.mark.parametrize("shape", [(2**18, 2), (2**13, 2, 33), (3, 70, 1100), (40, 2, 9000)])
 def test_long_sums_and_many_tiles(npx, shape):

@@ -91,14 +91,43 @@ static void sum_offsets_and_slopes(moments *found, const real *x, const real *he
   }
 }
 
-// Of one vector of lines: the mean's difference from the centre, and the biased variance.
+// Of one vector of lines: the mean's difference from the centre, the biased variance, and the root
+// of that plus eps.
 typedef struct statistics {
-  vreal offset, variance;
+  vreal offset, variance, deviation;
 } statistics;
 
-TWI_INLINE statistics statistics_of(const moments *found, int64_t i, const span *lines) {
+// Sums again, with room to spare, the squares that overflowed. Beside those, eps is nothing.
+static TWI_COLD void measure_huge_lines(statistics *of, const moments *found, int64_t first_line,
+                                        const real *x, const span *lines) {
+  const twi_tile *tile = &lines->tile;
+  const int64_t along = tile->lines_are_rows ? 1 : tile->stride;
+  const int64_t across = tile->lines_are_rows ? tile->stride : 1;
+  const int64_t terms = terms_in(lines), length = terms / lines->repeats;
+  const double scale = BY_WIDTH(1, 0x1p-600);
+  for (int64_t line = first_line; line < twi_min(first_line + LANES, twi_tile_lines(tile));
+       line++) {
+    if (!isinf(found->sums[SQUARES].of[line])) continue;
+    const int64_t lane = line - first_line;
+    double squares = 0;
+    for (int64_t i = 0; i < terms; i++) {
+      const double value = x[i / length * lines->step + line * across + i % length * along];
+      const double difference = (value - found->centre.of[line] - of->offset[lane]) * scale;
+      squares += difference * difference;
+    }
+    of->deviation[lane] = (real)(sqrt(squares / (double)terms) / scale);
+    of->variance[lane] = of->deviation[lane] * of->deviation[lane];
+  }
+}
+
+TWI_INLINE statistics statistics_of(const moments *found, int64_t i, const real *x,
+                                    const span *lines, double eps) {
   const real share = 1 / (real)terms_in(lines);
   const vreal offset = found->sums[OFFSET].vectors[i] * share;
-  const vreal variance = v_fma(-offset, offset, found->sums[SQUARES].vectors[i] * share);
-  return (statistics){offset, v_max(v_constant(0), variance)};
+  const vreal squares = found->sums[SQUARES].vectors[i];
+  const vreal variance = v_max(v_constant(0), v_fma(-offset, offset, squares * share));
+  statistics of = {offset, variance, v_sqrt(variance + (real)eps)};
+  if (TWI_UNLIKELY(v_anywhere(squares == INFINITY)))
+    measure_huge_lines(&of, found, i * LANES, x, lines);
+  return of;
 }

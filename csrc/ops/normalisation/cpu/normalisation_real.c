@@ -40,9 +40,10 @@ static tw_status fill_outputs(twi_run *run, real value) {
   return TW_OK;
 }
 
-// A line's gradient is factor * slope + tilt * (x - centre) + addend.
+// A line's gradient is factor * slope + tilt * normal + addend, where normal is
+// (x - centre) * inverse + shift.
 typedef struct coefficients {
-  per_line factor, tilt, addend;
+  per_line factor, tilt, addend, inverse, shift;
 } coefficients;
 
 // ---- layer_norm
@@ -61,13 +62,12 @@ static void layer_tile(const void *params, const twi_tile *tile, int64_t first,
   find_centres(&found.centre, x, &lines);
   sum_offsets(&found, x, &lines);
   FOR_EACH_LINE_VECTOR(i, tile) {
-    const statistics of = statistics_of(&found, i, &lines);
-    const vreal deviation = v_sqrt(of.variance + (real)TWI_STATE_OF(run, twi_norm)->eps);
-    factor.vectors[i] = 1 / deviation;
+    const statistics of = statistics_of(&found, i, x, &lines, TWI_STATE_OF(run, twi_norm)->eps);
+    factor.vectors[i] = 1 / of.deviation;
     addend.vectors[i] = -of.offset * factor.vectors[i];
     if (run->step->output_count == 1) continue;
     store_wanted(&run->outputs[MEAN], first_line, tile, i, found.centre.vectors[i] + of.offset);
-    store_wanted(&run->outputs[SPREAD], first_line, tile, i, deviation);
+    store_wanted(&run->outputs[SPREAD], first_line, tile, i, of.deviation);
   }
   FOR_EACH_VECTOR(at, tile, {
     fetch_ahead(y, at, ahead);
@@ -105,20 +105,17 @@ static void layer_backward_tile(const void *params, const twi_tile *tile, int64_
   coefficients of_grad;
   find_centres(&found.centre, x, &lines);
   sum_offsets_and_slopes(&found, x, head, gamma, &lines);
-  per_line *shift = &found.sums[OFFSET];  // normal = (x - centre) * factor + shift
   FOR_EACH_LINE_VECTOR(i, tile) {
-    const statistics of = statistics_of(&found, i, &lines);
-    const vreal factor = 1 / v_sqrt(of.variance + (real)TWI_STATE_OF(run, twi_norm)->eps);
+    const statistics of = statistics_of(&found, i, x, &lines, TWI_STATE_OF(run, twi_norm)->eps);
+    const vreal factor = 1 / of.deviation;
     const vreal slope = found.sums[SLOPE].vectors[i];
     const vreal by_normal = (found.sums[SLOPE_BY_OFFSET].vectors[i] - of.offset * slope) * factor;
-    const vreal tilt = (load_given(&heads[SPREAD], first_line, tile, i) - by_normal * factor) *
-                       factor / (real)length;
-    of_grad.factor.vectors[i] = factor;
-    of_grad.tilt.vectors[i] = tilt;
+    of_grad.factor.vectors[i] = factor;  // which is also the inverse
+    of_grad.tilt.vectors[i] =
+        (load_given(&heads[SPREAD], first_line, tile, i) - by_normal * factor) / (real)length;
     of_grad.addend.vectors[i] =
-        (load_given(&heads[MEAN], first_line, tile, i) - slope * factor) / (real)length -
-        of.offset * tilt;
-    shift->vectors[i] = -of.offset * factor;
+        (load_given(&heads[MEAN], first_line, tile, i) - slope * factor) / (real)length;
+    of_grad.shift.vectors[i] = -of.offset * factor;
   }
   // The parameters' gradients are sums across the lines: a reduction of the tile as if turned.
   const int64_t most = tile->lines_are_rows ? TWI_BLOCK : MOST_ROWS;
@@ -137,8 +134,9 @@ static void layer_backward_tile(const void *params, const twi_tile *tile, int64_
       const vreal offset = load_at(x, at) - of_line(&found.centre, at),
                   factor = of_line(&of_grad.factor, at);
       term[1] = load_at(head, at);
-      term[0] = term[1] * v_fma(offset, factor, of_line(shift, at));
-      const vreal level = v_fma(offset, of_line(&of_grad.tilt, at), of_line(&of_grad.addend, at));
+      const vreal normal = v_fma(offset, factor, of_line(&of_grad.shift, at));
+      term[0] = term[1] * normal;
+      const vreal level = v_fma(normal, of_line(&of_grad.tilt, at), of_line(&of_grad.addend, at));
       if (grad) store_at(grad, at, v_fma(term[1] * of_position(gamma + start, at), factor, level));
     });
     for (int t = 0; t < 2; t++) {
@@ -258,9 +256,14 @@ static void centre_channels(const twi_run *run, const channels *group, per_line 
 
 TWI_INLINE statistics channel_statistics(const twi_run *run, const channels *group,
                                          const moments *found, int64_t i) {
-  if (TWI_STATE_OF(run, twi_norm)->measures) return statistics_of(found, i, &group->lines);
-  return (statistics){
-      {0}, load_given(&run->inputs[RUNNING_VAR], group->first_channel, &group->lines.tile, i)};
+  const twi_norm *norm = TWI_STATE_OF(run, twi_norm);
+  if (norm->measures) {
+    return statistics_of(found, i, (const real *)run->inputs[X].data + group->first, &group->lines,
+                         norm->eps);
+  }
+  const vreal variance =
+      load_given(&run->inputs[RUNNING_VAR], group->first_channel, &group->lines.tile, i);
+  return (statistics){{0}, variance, v_sqrt(variance + (real)norm->eps)};
 }
 
 static void update_running(const twi_run *run, int32_t input, const channels *group, int64_t i,
@@ -285,7 +288,7 @@ static void normalise_channels(const twi_run *run, const channels *group) {
   FOR_EACH_LINE_VECTOR(i, tile) {
     const statistics of = channel_statistics(run, group, &found, i);
     const vreal mean = found.centre.vectors[i] + of.offset;
-    const vreal inverse = 1 / v_sqrt(of.variance + (real)norm->eps);
+    const vreal inverse = 1 / of.deviation;
     factor.vectors[i] = gamma_of(run, group, i) * inverse;
     addend.vectors[i] = load_given(&run->inputs[BETA], channel, tile, i);
     if (norm->measures) {
@@ -331,16 +334,16 @@ static void channels_backward(const twi_run *run, const channels *group) {
   sum_offsets_and_slopes(&found, x, head, NULL, &group->lines);
   FOR_EACH_LINE_VECTOR(i, tile) {
     const statistics of = channel_statistics(run, group, &found, i);
-    const vreal inverse = 1 / v_sqrt(of.variance + (real)norm->eps),
-                factor = gamma_of(run, group, i) * inverse;
+    const vreal inverse = 1 / of.deviation, factor = gamma_of(run, group, i) * inverse;
     const vreal slope = found.sums[SLOPE].vectors[i];
     const vreal by_normal = (found.sums[SLOPE_BY_OFFSET].vectors[i] - of.offset * slope) * inverse;
     const vreal by_spread = load_given(&heads[SPREAD], channel, tile, i) * inverse * inverse;
-    const vreal tilt = -(by_normal * factor + by_spread) * inverse / terms;
     of_grad.factor.vectors[i] = factor;
-    of_grad.tilt.vectors[i] = tilt;
+    of_grad.tilt.vectors[i] = -(by_normal * factor + by_spread) / terms;
     of_grad.addend.vectors[i] =
-        (load_given(&heads[MEAN], channel, tile, i) - slope * factor) / terms - of.offset * tilt;
+        (load_given(&heads[MEAN], channel, tile, i) - slope * factor) / terms;
+    of_grad.inverse.vectors[i] = inverse;
+    of_grad.shift.vectors[i] = -of.offset * inverse;
     store_wanted(&run->outputs[GAMMA], channel, tile, i, fixes_gamma ? (vreal){0} : by_normal);
     store_wanted(&run->outputs[BETA], channel, tile, i, slope);
   }
@@ -352,7 +355,9 @@ static void channels_backward(const twi_run *run, const channels *group) {
     FOR_EACH_VECTOR(at, tile, {
       fetch_ahead(grad + first, at, step);
       const vreal offset = load_at(x + first, at) - of_line(&found.centre, at);
-      const vreal level = v_fma(offset, of_line(&of_grad.tilt, at), of_line(&of_grad.addend, at));
+      const vreal normal =
+          v_fma(offset, of_line(&of_grad.inverse, at), of_line(&of_grad.shift, at));
+      const vreal level = v_fma(normal, of_line(&of_grad.tilt, at), of_line(&of_grad.addend, at));
       store_at(grad + first, at,
                v_fma(load_at(head + first, at), of_line(&of_grad.factor, at),
                      v_from_bits(v_bits(level) & has_level)));
