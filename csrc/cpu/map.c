@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "cpu/copy.h"
+
 // One operand's part of a tile. Steps are in bytes: along a row, and from row to row.
 typedef struct patch {
   char *data;
@@ -104,6 +106,22 @@ static void map_dense(void *argument, int64_t begin, int64_t end, int32_t worker
   job->map->function(rows, end - begin, job->map->params);
 }
 
+// A large input whose rows would fetch a cache line for each element, if it can wait in the target
+// until it is read; or 0. The copy primitive transposes it several times as fast.
+static int input_to_transpose(const map_job *job) {
+  const twi_array *target = job->arrays;
+  int found = 0;
+  if (job->mode != TWI_STORE || twi_array_bytes(target) < 64 << 10) return 0;
+  for (int i = 1; i < job->map->operands; i++) {
+    const twi_array *input = &job->arrays[i];
+    if (twi_may_overlap(input, target)) return 0;
+    if (input->dtype == target->dtype && input->count == target->count &&
+        twi_abs(job->tiles.axes[0].steps[i]) >= TWI_CACHE_LINE)
+      found = i;
+  }
+  return found;
+}
+
 tw_status TWI_ISA(twi_cpu_map)(twi_team *team, const twi_map *map, const twi_array *arrays,
                                int32_t req) {
   if (!arrays[0].count) return TW_OK;
@@ -122,6 +140,13 @@ tw_status TWI_ISA(twi_cpu_map)(twi_team *team, const twi_map *map, const twi_arr
   twi_layout_sort(tiles, 0);
   twi_layout_merge(tiles, map->operands);
   twi_layout_pad(tiles, 2);
+  const int transposed = input_to_transpose(&job);
+  if (transposed) {
+    twi_array others[TWI_MAX_OPERANDS];
+    for (int i = 0; i < map->operands; i++) others[i] = arrays[i == transposed ? 0 : i];
+    TWI_TRY(TWI_ISA(twi_cpu_copy)(team, arrays, &arrays[transposed], req));
+    return TWI_ISA(twi_cpu_map)(team, map, others, req);
+  }
   // Rows that need no buffer may be longer than one, and then make a tile each.
   bool needs_buffer = job.mode != TWI_STORE;
   for (int i = 0; i < map->operands; i++) {

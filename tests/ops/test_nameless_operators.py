@@ -105,3 +105,15 @@ def test_a_wrong_out_is_refused_and_nothing_is_written(invoke):
         with pytest.raises(ValueError, match=f"^{case.op}: .*out"):
             run(invoke, case, keywords, out=out)
         assert out.all()
+
+
+@pytest.mark.cpu_only("about how the CPU walks memory")
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int64"])
+def test_large_transposed_inputs(invoke, dtype):
+    a, b = (values((300, 211), dtype, seed).T for seed in (0, 1))
+    dense = numpy.ascontiguousarray(b)
+    for x1, x2 in [(a, b), (a, dense), (dense, a), (a, b[:1]), (a[:, :1], b)]:
+        assert numpy.array_equal(invoke("_subtract", x1, x2), x1 - x2)
+        assert numpy.array_equal(invoke("_less", x1, x2), x1 < x2)
+    invoke("_subtract", a, dense, out=dense)
+    assert numpy.array_equal(dense, a - b)

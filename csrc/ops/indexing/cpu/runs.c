@@ -52,7 +52,10 @@ static void copy_runs(moves m, int64_t bytes) {
     char *to = m.target + m.to[i];
     const char *from = m.source + m.from[i];
     look_ahead(m, i, bytes);
-    for (int64_t at = 0; at < bytes - V_BYTES; at += V_BYTES)
+    // Between the first vector and the last, no store straddles two cache lines.
+    v_store_bits(to, v_load_bits(from));
+    for (int64_t at = V_BYTES - (int64_t)((uintptr_t)to % V_BYTES); at < bytes - V_BYTES;
+         at += V_BYTES)
       v_store_bits(to + at, v_load_bits(from + at));
     v_store_bits(to + bytes - V_BYTES, v_load_bits(from + bytes - V_BYTES));
   }
