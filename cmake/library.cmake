@@ -28,6 +28,7 @@ macro(add_isa name)
 endmacro()
 
 add_isa(baseline ${smaller})
+target_compile_options(twinops_baseline_f64 PRIVATE $<$<CONFIG:Release>:-Os>)  # the rarest of all
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_isa(neon -DTWI_USE_INTRINSICS)
 else()

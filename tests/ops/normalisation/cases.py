@@ -141,12 +141,12 @@ def test_the_variance_does_not_cancel(npx, isa, axis):
 def test_squares_that_overflow(npx, isa, axis, dtype, huge):
     """Without eps, scaling a line leaves its result as it is, and divides its gradient."""
     x, head = values((5, 19, 37), dtype), values((5, 19, 37), dtype, 3)
-    for function in (npx.layer_norm, npx.batch_norm):
-        given = parameters(x.shape[axis], dtype) | {"axis": axis, "eps": 0}
-        if function is npx.batch_norm:
-            given |= running(x.shape[axis])
+    for function, more, across in [
+        (npx.layer_norm, {}, axis - 1),
+        (npx.batch_norm, running(x.shape[axis]), axis),
+    ]:
+        given = parameters(x.shape[axis], dtype) | {"axis": axis, "eps": 0} | more
         # Every other line stays small.
-        across = axis if function is npx.batch_norm else axis - 1
         scale = along(numpy.resize([huge, 1], x.shape[across]), across, 3).astype(dtype)
         small, small_back = npx.vjp(function, x, **given)
         large, large_back = npx.vjp(function, x * scale, **given)
