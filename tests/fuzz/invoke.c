@@ -114,6 +114,16 @@ static void compare_new_results(const random_call *call, const random_call *plai
   tw_parsed_free(parsed);
 }
 
+// A broadcast input can be so large that to reduce it would take days. Such a run must stop when
+// it is asked to.
+static int32_t has_enormous_input(void *user) {
+  const random_call *call = user;
+  for (int64_t i = 0; i < call->input_count; i++) {
+    if (count_of(&call->inputs[i]) > MOST_ELEMENTS) return 1;
+  }
+  return 0;
+}
+
 static void compare_runs(random_call *call, tally *count) {
   chance *from = call->from;
   if (pick(from, 4)) scatter_tensors(call);
@@ -125,7 +135,10 @@ static void compare_runs(random_call *call, tally *count) {
   const bool may_pack = fixed && !call->is_exact;  // packed weights are added in another order
   tw_set_num_threads(1);
   tw_random_seed(1, 0);
+  tw_set_interrupt_check(has_enormous_input, call);
   const tw_status expected = explained(may_pack ? run_by_plan(&plain, fixed) : run_by_text(&plain));
+  tw_set_interrupt_check(NULL, NULL);
+  if (expected == TW_INTERRUPTED) return;
 
   const uint64_t sum = checksum(from);
   if (expected == TW_OK && !may_pack && pick(from, 2)) {
