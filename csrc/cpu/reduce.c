@@ -2,6 +2,7 @@
 // terms or, where the results are too few to keep threads busy, through one slice of the terms.
 #include "cpu/reduce.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/cast.h"
@@ -9,8 +10,11 @@
 
 // Terms for one task; and the totals that may be waiting for their slices to be combined.
 enum { CHUNK = 64 * TWI_BLOCK, MOST_SLICE_TOTALS = 8 * TWI_BLOCK };
+enum { TILES_BETWEEN_POLLS = 256 };
 
 typedef struct reduce_job {
+  twi_team *team;
+  atomic_bool is_interrupted;
   twi_reduction how;
   const twi_map *map;
   const twi_array *arrays;
@@ -55,9 +59,18 @@ TWI_INLINE const twi_side *kept_side(const reduce_job *job) {
   return &job->sides[job->lines_are_rows];
 }
 
+// The slices are few, so that one of a broadcast input can take days. Worker 0 is the caller.
+static bool should_stop(reduce_job *job, int32_t worker) {
+  if (!worker && twi_check_interrupt(job->team)) {
+    job->team->next_check_ns = 0;
+    job->is_interrupted = true;
+  }
+  return job->is_interrupted;
+}
+
 // The totals of the results at `kept`, over one slice.
-static void fold_slice(const reduce_job *job, const twi_cursor *kept, int64_t slice,
-                       twi_total *totals, twi_map_buffers *buffers) {
+static void fold_slice(reduce_job *job, const twi_cursor *kept, int64_t slice, twi_total *totals,
+                       twi_map_buffers *buffers, int32_t worker) {
   const twi_map *map = job->map;
   const int kept_index = job->lines_are_rows;
   twi_map_tile source = {.sides = job->sides};
@@ -68,6 +81,7 @@ static void fold_slice(const reduce_job *job, const twi_cursor *kept, int64_t sl
   twi_cursor at;
   twi_cursor_start(&at, &job->reduced, map->operands, first);
   for (int64_t left = twi_min(job->tiles_per_slice, job->reduced_tiles - first); left; left--) {
+    if (!(left % TILES_BETWEEN_POLLS) && should_stop(job, worker)) return;
     source.extents[!kept_index] = twi_side_extent(&job->sides[!kept_index], at.index[0]);
     for (int i = 1; i < map->operands; i++)
       source.data[i] = job->arrays[i].data + kept->offsets[i] + at.offsets[i];
@@ -96,15 +110,14 @@ static void deliver(const reduce_job *job, const twi_cursor *kept, twi_total *to
 }
 
 static void run_tasks(void *argument, int64_t begin, int64_t end, int32_t worker) {
-  (void)worker;
-  const reduce_job *job = argument;
+  reduce_job *job = argument;
   twi_map_buffers buffers;
   memset(buffers.held, 0, sizeof buffers.held);
-  for (int64_t task = begin; task < end; task++) {
+  for (int64_t task = begin; task < end && !job->is_interrupted; task++) {
     twi_cursor kept;
     twi_cursor_start(&kept, &job->kept, job->map->operands, task / job->slices);
     twi_total totals[TWI_BLOCK];
-    fold_slice(job, &kept, task % job->slices, totals, &buffers);
+    fold_slice(job, &kept, task % job->slices, totals, &buffers, worker);
     if (job->slices == 1) {
       deliver(job, &kept, totals);
     } else {
@@ -119,6 +132,7 @@ static __attribute__((noinline)) tw_status run_in_slices(twi_team *team, reduce_
   job->slice_totals = slice_totals;
   const int64_t kept_tiles = twi_layout_count(&job->kept), width = kept_side(job)->size;
   TWI_TRY(twi_parallel_for(team, kept_tiles * job->slices, 1, run_tasks, job));
+  if (job->is_interrupted) return TW_INTERRUPTED;
   for (int64_t i = 0; i < kept_tiles; i++) {
     twi_cursor kept;
     twi_cursor_start(&kept, &job->kept, 1, i);
@@ -161,6 +175,8 @@ tw_status TWI_ISA(twi_cpu_reduce)(twi_team *team, twi_reduction how, const twi_m
   }
   const twi_map conversion = {.operands = 2, .dtypes = {dtype, dtype}};
   reduce_job job;
+  job.team = team;
+  atomic_init(&job.is_interrupted, false);
   job.how = how;
   job.map = map ? map : &conversion;
   job.arrays = arrays;
@@ -175,5 +191,6 @@ tw_status TWI_ISA(twi_cpu_reduce)(twi_team *team, twi_reduction how, const twi_m
   job.tiles_per_slice = twi_ceil_div(job.reduced_tiles, twi_max(slices, 1));
   job.slices = twi_ceil_div(job.reduced_tiles, job.tiles_per_slice);
   if (job.slices > 1) return run_in_slices(team, &job);
-  return twi_parallel_for(team, kept_tiles, twi_max(CHUNK / work, 1), run_tasks, &job);
+  TWI_TRY(twi_parallel_for(team, kept_tiles, twi_max(CHUNK / work, 1), run_tasks, &job));
+  return job.is_interrupted ? TW_INTERRUPTED : TW_OK;
 }

@@ -152,7 +152,7 @@ def test_ctrl_c_stops_every_kind_of_long_work(binding):
     # Left alone, each of these would run for minutes, or would fill its `out`.
     script = """
         import signal, numpy
-        from pkg import npx
+        from pkg import invoke, npx
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         def interrupted(function, *args, **options):
             signal.setitimer(signal.ITIMER_REAL, 0.02)
@@ -164,6 +164,9 @@ def test_ctrl_c_stops_every_kind_of_long_work(binding):
             options = dict(mode="lstm", state_size=size, num_layers=layers)
             assert interrupted(npx.rnn, zeros(steps, 1, 1), parameters, **options)
         assert interrupted(npx.pooling, zeros(1, 1, 10**7), 5 * 10**6, pool_type="lp", p_value=3)
+        for results in (6, 5000):
+            repeated = numpy.broadcast_to(numpy.uint8(1), (2**40, results))
+            assert interrupted(invoke, "_min", repeated, axis=0)
         x, out = zeros(2**14, 2**13), zeros(2**14, 2**13)
         assert interrupted(npx.fully_connected, x, x[: 2**13], zeros(2**13) + 1, out=out)
         assert not out[:: 2**6, :: 2**6].all()
