@@ -152,7 +152,7 @@ static void compare_runs(random_call *call, tally *count) {
                                                 : run_by_text(call));
   // A plan checks in another order.
   const bool ran_short = status == TW_MEMORY_ERROR || expected == TW_MEMORY_ERROR;
-  CHECK(ran_short || status == expected || (fixed && status && expected));
+  CHECK(ran_short || status == expected || (way == 3 && status && expected));
   if (status == TW_OK) {
     CHECK(ran_short || !are_apart || have_same_outputs(call, &plain));
     assign_outputs(call, &before);
