@@ -97,5 +97,6 @@ def packed_timer(call: bytes, keywords: bytes, addresses: bytes) -> Timer:
 
 
 def allocation_timer(result: Any) -> Timer:
-    """Of making an array, or a list of views, like `result` through NumPy's C API."""
-    return _timer("time_allocation", ctypes.py_object(result), module="allocation.so")
+    """Of making an array, or a list of arrays or views, like `result` through NumPy's C API."""
+    model = [*result] if isinstance(result, tuple) else result
+    return _timer("time_allocation", ctypes.py_object(model), module="allocation.so")

@@ -56,10 +56,13 @@ class Case:
 def _operator_cases() -> list[Case]:
     cases = []
     for workload in all_workloads():
+        code = as_code(workload.twinops)
         if not workload.small or (workload.ordinary and "numpy" not in workload.peers):
             continue
+        if code.setup or "npx.vjp" in code.expression:  # C's timer takes one plain call
+            continue
         group = "ordinary" if workload.ordinary else "operators"
-        case = Case(group, workload.name, as_code(workload.twinops), workload.arrays)
+        case = Case(group, workload.name, code, workload.arrays)
         if "numpy" in workload.peers:
             case.others["NumPy"] = as_code(workload.peers["numpy"]), {"np": numpy}
         cases.append(case)

@@ -85,10 +85,11 @@ def _shapes(group: Group) -> Iterator[str]:
 def _keywords(group: Group) -> Iterator[str]:
     if {"empty call", "14 keywords"} <= group.keys():
         none, many = group["empty call"], group["14 keywords"]
-        each = {
-            name: format_time((statistics.median(many[name]) - statistics.median(none[name])) / 14)
-            for name in _BINDINGS
-        }
+        # C does the same for both, so it cancels a change in the machine's speed between them.
+        unit, each = statistics.median(none["C"]), {}
+        for name in _BINDINGS:
+            added = median_ratio(many[name], many["C"]) - median_ratio(none[name], none["C"])
+            each[name] = format_time(added * unit / 14)
         yield f"Each keyword adds {_by_binding(each)}."
 
 

@@ -23,7 +23,8 @@ def _timer(op: Op, /, *args: Any, **kwargs: Any) -> Timer:
     result = function(*args, **kwargs)
     if op.splits:
         return library.bounds_timer(op, keywords, numpy.shape(args[0]), len(result))
-    return library.run_timer(op, keywords, inputs, [result] if op.outputs else [])
+    results = [*result] if isinstance(result, tuple) else [result] * bool(op.outputs)
+    return library.run_timer(op, keywords, inputs, results)
 
 
 def _recorders(module: str) -> SimpleNamespace:
