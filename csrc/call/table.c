@@ -57,10 +57,24 @@ tw_status twi_complete_op(tw_op *op, const char *id) {
   return parse_defaults(op, op->defaults);
 }
 
+// A hash table of the operators, with room for several times as many as there are.
+static const tw_op *by_name[1024];
+
+// The place of this name, which is empty if no operator has it.
+static const tw_op **place_of(const char *name) {
+  uint32_t hash = 0;
+  for (const char *letter = name; *letter; letter++) hash = hash * 31 + (unsigned char)*letter;
+  for (;; hash++) {
+    const tw_op **place = &by_name[hash % TWI_COUNT(by_name)];
+    if (!*place || !strcmp((*place)->name, name)) return place;
+  }
+}
+
 tw_status twi_table_init(void) {
   for (int32_t i = 0; i < twi_table_size; i++) {
     twi_table[i].op->index = i;
     TWI_TRY(twi_complete_op(twi_table[i].op, twi_table[i].id));
+    *place_of(twi_table[i].op->name) = twi_table[i].op;
   }
   return TW_OK;
 }
@@ -77,10 +91,8 @@ const tw_op *tw_op_at(int64_t index) {
 const tw_op *tw_op_find(const char *name) {
   if (twi_ready() != TW_OK) return NULL;
   if (!name) name = "";
-  for (int64_t i = 0; i < twi_table_size; i++) {
-    if (twi_table[i].op->name[0] == name[0] && !strcmp(twi_table[i].op->name, name))
-      return twi_table[i].op;
-  }
+  const tw_op *op = *place_of(name);
+  if (op) return op;
   const size_t length = strlen(name);
   for (int64_t i = 0; i < twi_table_size; i++) {
     if (twi_find_word(twi_table[i].op->aliases, name, length) >= 0) return twi_table[i].op;
