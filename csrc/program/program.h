@@ -26,7 +26,8 @@ typedef struct twi_program_step {
   const twi_array *arrays;
   const twi_place *places;
   int32_t input_count, output_count;
-  bool polls;  // enough work has gone by to check for an interrupt
+  bool polls;     // enough work has gone by to check for an interrupt
+  bool is_short;  // another thread would take longer to fetch its data than to do its share
 } twi_program_step;
 
 // What only the profiler and people read of a step.

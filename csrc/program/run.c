@@ -145,8 +145,10 @@ TWI_INLINE tw_status run_step(const twi_program_step *step, twi_run *run, twi_ar
 static tw_status run_steps(const invocation *v, twi_run *run) {
   const tw_program *program = v->program;
   twi_array arrays[TWI_MAX_INPUTS + 2 * TWI_MAX_OUTPUTS];
+  const int32_t threads = run->team.threads;
   for (int64_t i = 0; i < program->step_count; i++) {
     const twi_program_step *step = &program->steps[i];
+    run->team.threads = step->is_short ? 1 : threads;
     const int64_t started = twi_profile_start();
     const tw_status status = run_step(step, run, arrays, v->bases);
     if (TWI_UNLIKELY(status)) {
@@ -159,6 +161,7 @@ static tw_status run_steps(const invocation *v, twi_run *run) {
     }
     if (TWI_UNLIKELY(step->polls)) TWI_TRY(twi_check_interrupt(&run->team));
   }
+  run->team.threads = threads;
   return TW_OK;
 }
 

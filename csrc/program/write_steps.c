@@ -6,7 +6,7 @@
 #include "program/chain.h"
 #include "program/passes.h"
 
-enum { STEP_WORK = 40, WORK_BETWEEN_POLLS = 1 << 20, MOST_SHOWN = 8 };
+enum { STEP_WORK = 40, LEAST_SHARED_WORK = 1 << 18, WORK_BETWEEN_POLLS = 1 << 20, MOST_SHOWN = 8 };
 
 typedef struct line {
   char text[512];
@@ -77,6 +77,7 @@ void twi_write_steps(twi_graph *graph) {
         node->step ? node->step->work : node->outputs[0].array.count * node->members.count;
     program->work = twi_add_saturated(program->work, twi_add_saturated(work, STEP_WORK));
     program->steps[i] = step_of(graph, node);
+    program->steps[i].is_short = work < LEAST_SHARED_WORK;
     program->steps[i].polls = program->work - polled >= WORK_BETWEEN_POLLS;
     if (program->steps[i].polls) polled = program->work;
   }
