@@ -96,7 +96,7 @@ def main() -> int:
     if not (peer := python_for("onnxruntime")):
         return 1
     shapes, fixed = dict(options.shape), dict(options.fix)
-    works = WHEELS | {path.name: Work(path.absolute(), shapes, fixed) for path in options.files}
+    works = WHEELS | {path.stem: Work(path.absolute(), shapes, fixed) for path in options.files}
     results: report.Results = {}
     failures = []
     for name in (name for name in works if re.search(options.k, name)):
