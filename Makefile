@@ -159,8 +159,7 @@ install: ## Install the C library under PREFIX; needs only a C compiler and CMak
 wheel: ## Build a manylinux wheel for PYTHON, without CUDA, into dist/
 	$(PYTHON) -m venv --clear build/wheel
 	build/wheel/bin/pip install --quiet auditwheel patchelf
-	build/wheel/bin/pip wheel --no-deps --wheel-dir build/wheel . \
-	  --config-settings=cmake.define.TWINOPS_CUDA=OFF
+	CMAKE_ARGS=-DTWINOPS_CUDA=OFF build/wheel/bin/pip wheel --no-deps --wheel-dir build/wheel .
 	PATH="$(abspath build/wheel/bin):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 clean: ## Remove what was built, but not the virtual environments
