@@ -142,8 +142,8 @@ tw_status TWI_ISA(twi_cpu_map)(twi_team *team, const twi_map *map, const twi_arr
   twi_layout_pad(tiles, 2);
   const int transposed = input_to_transpose(&job);
   if (transposed) {
-    twi_array others[TWI_MAX_OPERANDS];
-    for (int i = 0; i < map->operands; i++) others[i] = arrays[i == transposed ? 0 : i];
+    twi_array others[TWI_MAX_OPERANDS] = {arrays[0]};
+    for (int i = 1; i < map->operands; i++) others[i] = arrays[i == transposed ? 0 : i];
     TWI_TRY(TWI_ISA(twi_cpu_copy)(team, arrays, &arrays[transposed], req));
     return TWI_ISA(twi_cpu_map)(team, map, others, req);
   }

@@ -43,8 +43,6 @@ TWI_INLINE void prefetch_tile(const real *result, int64_t stride) {
 
 TWI_INLINE void sum_tile(vreal *sums, const tiling *t, const real *left, int64_t count,
                          const int rows, const int vectors) {
-  // Any four tiles in a row fetch all of the next panel, whose first tile would otherwise wait.
-  const uintptr_t ahead = (uintptr_t)(t->next_panel_bytes + (count & 3) * V_BYTES);
   const int64_t inner = t->inner, left_stride = t->left_stride;
   const int64_t right_stride = vectors > PANEL_VECTORS ? PANEL : t->right_stride;
   UNROLLED for (int row = 0; row < rows; row++) {
@@ -57,8 +55,11 @@ TWI_INLINE void sum_tile(vreal *sums, const tiling *t, const real *left, int64_t
   for (int64_t k = 0; k < inner; k++) {
     const real *column = (const real *)((const char *)left + k * t->left_step_bytes);
     const real *right = t->right + k * right_stride;
-    if (V_BYTES == 64 && vectors == PANEL_VECTORS && rows >= TILE_ROWS - 1)
+    // Any four tiles in a row fetch all of the next panel, whose first tile would otherwise wait.
+    if (V_BYTES == 64 && vectors == PANEL_VECTORS && rows >= TILE_ROWS - 1) {
+      const uintptr_t ahead = (uintptr_t)(t->next_panel_bytes + (count & 3) * V_BYTES);
       __builtin_prefetch((const void *)((uintptr_t)right + ahead), 0, 2);
+    }
     UNROLLED for (int row = 0; row < rows; row++) {
       const vreal factor = v_splat(column[row * left_stride]);
       UNROLLED for (int v = 0; v < vectors; v++) {
