@@ -22,7 +22,7 @@ build/asan/build.ninja: | $(TOOLS)
 build-asan: build/asan/build.ninja
 	@$(CMAKE) --build build/asan
 	@rm -rf build/asan/project && mkdir build/asan/project
-	@tar -c --exclude='*.so' bench csrc cuda docs examples pkg tests tools README.md pyproject.toml \
+	@tar -c --exclude='*.so' bench csrc cuda docs examples pkg tests tools *.md pyproject.toml \
 	  | tar -xC build/asan/project
 	@$(CMAKE) --install build/asan --prefix build/asan/project/pkg > /dev/null
 
