@@ -4,7 +4,6 @@ import numpy
 import pytest
 
 import pkg
-from pkg import npx
 
 
 def maxima_of_pairs(x):
@@ -19,7 +18,7 @@ def whole_numbers(rng, shape, dtype="float32"):
     return rng.integers(-4, 5, shape).astype(dtype)
 
 
-def test_random_layers(isa):
+def test_random_layers(npx, isa):
     rng, folded = numpy.random.default_rng(0), 0
     for _ in range(120):
         pick = rng.choice
@@ -48,26 +47,26 @@ def test_random_layers(isa):
 @pytest.mark.parametrize(
     "after",
     [
-        lambda y: (y, npx.pooling(y, kernel=2, stride=2)),
-        lambda y: (npx.pooling(npx.pooling(y, kernel=2, stride=2), kernel=2, stride=2),),
-        lambda y: (npx.pooling(y[..., 1:], kernel=2, stride=2),),
-        lambda y: (npx.pooling(y.swapaxes(2, 3), kernel=2, stride=2),),
-        lambda y: (npx.pooling(y.reshape(1, 8, -1), kernel=2, stride=2),),
-        lambda y: (npx.pooling(y, kernel=2),),
-        lambda y: (npx.pooling(y, kernel=(1, 2), stride=2),),
-        lambda y: (npx.pooling(y, kernel=2, stride=2, pad=(1, 1, 0, 0)),),
-        lambda y: (npx.pooling(y, kernel=2, stride=2, dilate=2),),
-        lambda y: (npx.pooling(y, kernel=2, stride=2, pooling_convention="full"),),
-        lambda y: (npx.pooling(y, kernel=2, stride=2, pool_type="sum"),),
-        lambda y: (npx.pooling(y, kernel=2, stride=2, layout="NHWC"),),
+        lambda npx, y: (y, npx.pooling(y, kernel=2, stride=2)),
+        lambda npx, y: (npx.pooling(npx.pooling(y, kernel=2, stride=2), kernel=2, stride=2),),
+        lambda npx, y: (npx.pooling(y[..., 1:], kernel=2, stride=2),),
+        lambda npx, y: (npx.pooling(y.swapaxes(2, 3), kernel=2, stride=2),),
+        lambda npx, y: (npx.pooling(y.reshape(1, 8, -1), kernel=2, stride=2),),
+        lambda npx, y: (npx.pooling(y, kernel=2),),
+        lambda npx, y: (npx.pooling(y, kernel=(1, 2), stride=2),),
+        lambda npx, y: (npx.pooling(y, kernel=2, stride=2, pad=(1, 1, 0, 0)),),
+        lambda npx, y: (npx.pooling(y, kernel=2, stride=2, dilate=2),),
+        lambda npx, y: (npx.pooling(y, kernel=2, stride=2, pooling_convention="full"),),
+        lambda npx, y: (npx.pooling(y, kernel=2, stride=2, pool_type="sum"),),
+        lambda npx, y: (npx.pooling(y, kernel=2, stride=2, layout="NHWC"),),
     ],
 )
-def test_what_only_looks_alike(after):
+def test_what_only_looks_alike(npx, after):
     rng = numpy.random.default_rng(1)
     x, weight = whole_numbers(rng, (1, 3, 41, 41)), whole_numbers(rng, (8, 3, 3, 3))
 
     def network(x):
-        return after(npx.convolution(x, weight, pad=1))
+        return after(npx, npx.convolution(x, weight, pad=1))
 
     for got, right in zip(npx.compile(network, x)(x), network(x), strict=True):
         numpy.testing.assert_array_equal(got, right)
