@@ -88,7 +88,7 @@ static __attribute__((noinline)) void copy_through_buffer(const copy_job *job, t
   for (int64_t row = 0; row < extent[1]; row++) {
     char *to = target.data + row * step, *from = buffer + row * BUFFER_STEP;
     for (int i = 0; job->mode != TWI_STREAM && i <= BUFFERED_BYTES; i += TWI_CACHE_LINE)
-      __builtin_prefetch((const void *)((uintptr_t)to + (uintptr_t)(4 * step + i)));
+      prefetch_beyond(to, 4 * step + i);
     if (is_plain && job->mode == TWI_STREAM) {
       TWI_ISA(twi_stream_row)(to, from, extent[0] * size);
     } else if (is_plain && job->mode == TWI_STORE) {

@@ -121,8 +121,7 @@ TWI_INLINE void store_at(real *tile, place at, vreal v) {
 
 // Asks for memory that a later pass will need, `ahead` elements on. It may lie past the array.
 TWI_INLINE void fetch_ahead(const real *data, place at, int64_t ahead) {
-  const uintptr_t bytes = (uintptr_t)(at.offset + ahead) * REAL_BYTES;
-  if (at.prefetches) __builtin_prefetch((const void *)((uintptr_t)data + bytes));
+  if (at.prefetches) prefetch_beyond(data, (at.offset + ahead) * REAL_BYTES);
 }
 
 // A value for each of a tile's lines. Lanes past the last line hold anything.

@@ -126,6 +126,11 @@ TWI_INLINE void v_store_bits_partial(void *target, vu32 bits, int64_t lanes) {
 #endif
 }
 
+// The sum may lie past any array, so it is not pointer arithmetic.
+TWI_INLINE void prefetch_beyond(const void *address, int64_t bytes) {
+  __builtin_prefetch((const void *)((uintptr_t)address + (uintptr_t)bytes));
+}
+
 // A store that bypasses the cache, to an address aligned to V_BYTES. End a run of them with
 // v_stream_fence, before another thread may read.
 TWI_INLINE void v_stream(void *target, vu32 bits) {

@@ -10,10 +10,6 @@ enum { DATA, GAMMA, OUTPUT = GAMMA };
 // A longer row comes from memory, which the processor fetches too late while it also computes.
 enum { CACHED_ROW = 8192 };
 
-TWI_INLINE void fetch(const real *element, uintptr_t bytes_ahead) {
-  __builtin_prefetch((const void *)((uintptr_t)element + bytes_ahead));
-}
-
 // The rows are the result, `x`, and going backward `head`.
 #define DEFINE_LOOP(name, inputs, ...)                                     \
   static void name(void *const *rows, int64_t count, const void *params) { \
@@ -21,10 +17,11 @@ TWI_INLINE void fetch(const real *element, uintptr_t bytes_ahead) {
         v_constant(((const twi_activating *)params)->slope);               \
     real *results = rows[0];                                               \
     const real *data = rows[1], *heads = rows[inputs];                     \
-    const uintptr_t ahead = count > CACHED_ROW ? 2048 : 0;                 \
+    const int64_t ahead = count > CACHED_ROW ? 2048 : 0;                   \
     for (int64_t i = 0; i < count; i += LANES) {                           \
-      fetch(results + i, ahead), fetch(data + i, ahead);                   \
-      if ((inputs) > 1) fetch(heads + i, ahead);                           \
+      prefetch_beyond(results + i, ahead);                                 \
+      prefetch_beyond(data + i, ahead);                                    \
+      if ((inputs) > 1) prefetch_beyond(heads + i, ahead);                 \
       const vreal x = load_up_to(data + i, count - i);                     \
       const vreal head __attribute__((unused)) =                           \
           (inputs) == 1 ? x : load_up_to(heads + i, count - i);            \

@@ -152,10 +152,6 @@ TWI_INLINE void prefetch_step(prefetcher *ahead) {
     __builtin_prefetch((const void *)ahead->next);
 }
 
-TWI_INLINE void prefetch_beyond(const void *address, int64_t bytes) {
-  __builtin_prefetch((const void *)((uintptr_t)address + (uintptr_t)bytes));
-}
-
 // ---- Writing
 
 static bool stores_reals(const twi_pooling_job *job) {

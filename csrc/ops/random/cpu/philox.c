@@ -99,7 +99,7 @@ TWI_INLINE void generate(uint32_t *words, const schedule *s, uint32_t first_bloc
 TWI_INLINE void fetch_ahead(const void *memory, int64_t offset) {
   if (!memory) return;
   for (int i = 0; i < WIDTH * 4 * V_BYTES; i += TWI_CACHE_LINE) {
-    __builtin_prefetch((const void *)((uintptr_t)memory + (uintptr_t)(offset + i)));
+    prefetch_beyond(memory, offset + i);
   }
 }
 
